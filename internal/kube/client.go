@@ -1,0 +1,86 @@
+// Package kube owns talking to a Kubernetes API server of any supported
+// version: clients, discovery, server-side apply, eviction and draining.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Client is the typed client, with a dynamic one beside it.
+type Client struct {
+	kubernetes.Interface
+	Dynamic dynamic.Interface
+	Config  *rest.Config
+}
+
+// New makes a client. It sends nothing.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst = 200, 400
+	config.UserAgent = "tidepool"
+	config.WarningHandler = rest.NoWarnings{}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("prepare a connection to %s: %w", config.Host, err)
+	}
+	dynamicClient, err := dynamic.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	binary := rest.CopyConfig(config)
+	binary.ContentType = runtime.ContentTypeProtobuf
+	binary.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	typed, err := kubernetes.NewForConfigAndClient(binary, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Interface: typed, Dynamic: dynamicClient, Config: config}, nil
+}
+
+// Version asks the API server for its version.
+func (c *Client) Version(ctx context.Context) (spec.Version, error) {
+	var info version.Info
+	if err := getJSON(ctx, c, "/version", &info); err != nil {
+		return "", fmt.Errorf("ask %s for its version: %w", c.Config.Host, err)
+	}
+	return spec.ParseVersion(info.GitVersion)
+}
+
+// Serves asks discovery whether the API server has a resource.
+func (c *Client) Serves(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	path := "/apis/" + resource.GroupVersion().String()
+	if resource.Group == "" {
+		path = "/api/" + resource.Version
+	}
+	var list metav1.APIResourceList
+	err := getJSON(ctx, c, path, &list)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("discover %s: %w", resource.GroupVersion(), err)
+	}
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
+}
+
+func getJSON[T any](ctx context.Context, c *Client, path string, into *T) error {
+	body, err := c.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}

@@ -1,0 +1,123 @@
+// Package plan owns convergence: it reads resources, works out the changes,
+// applies them in dependency order and reads everything back.
+package plan
+
+import (
+	"context"
+
+	"github.com/tidepool/tidepool/internal/progress"
+)
+
+// Resource is one thing that tidepool manages. Every method may be interrupted
+// at any point and called again, so each must find what an earlier call left.
+type Resource interface {
+	Describe() Description
+	// Read compares what is live with what the spec states. It changes nothing,
+	// and is only called when every resource in Needs exists.
+	Read(ctx context.Context) (State, error)
+	// Apply makes one change, and returns once the provider has finished it.
+	Apply(ctx context.Context, change Change, step progress.Step) error
+}
+
+// Description is what is known of a resource without asking the provider.
+type Description struct {
+	// Name is unique in a plan, such as "cluster" or "pool/general".
+	Name string
+	// Needs names the resources that are made before this one and deleted after it.
+	Needs []string
+	// Stage says whether the resource comes before or after the nodes are Ready.
+	Stage Stage
+	// Unwanted marks a live resource that the spec no longer declares.
+	Unwanted bool
+	// Contained marks a resource that goes with the ones that it needs, so that
+	// destroy neither reads nor deletes it.
+	Contained bool
+	// Initial lists the stated fields, for the plan of a creation.
+	Initial []Field
+	// Billing says what the resource costs money for, or is empty.
+	Billing string
+}
+
+// Stage orders the work of an apply around the wait for nodes.
+type Stage int
+
+// The stages, in order.
+const (
+	BeforeNodes Stage = iota
+	AfterNodes
+)
+
+// Ownership says whether tidepool may change a live resource.
+type Ownership int
+
+// The kinds of ownership.
+const (
+	// Owned resources were made by tidepool.
+	Owned Ownership = iota
+	// Adopted resources are changed like owned ones, but spared by destroy.
+	Adopted
+	// Foreign resources are reported and never changed.
+	Foreign
+)
+
+// State is what Read found.
+type State struct {
+	Exists    bool
+	Ownership Ownership
+	// Fields lists the stated fields whose live value differs.
+	Fields []Field
+	// Unfinished says why the resource needs an update although no field
+	// differs: it is stopped, or an earlier run was interrupted.
+	Unfinished string
+	// Dormant means that the resources that need this one cannot be read until
+	// it has been updated, as with a control plane that is stopped.
+	Dormant bool
+	// Protected says why the resource may not be deleted, or is empty.
+	Protected string
+}
+
+// Effect says what changing a field does to the resource.
+type Effect int
+
+// The effects, from the mildest.
+const (
+	InPlace Effect = iota
+	// Disrupts restarts or recreates nodes.
+	Disrupts
+	// Replaces needs a new resource.
+	Replaces
+	// Refused cannot be done; Field.Why says why.
+	Refused
+)
+
+// Field is one difference between the spec and what is live.
+type Field struct {
+	// Path is the spec's name of the field, relative to the resource.
+	Path   string `json:"path"`
+	From   Value  `json:"from"`
+	To     Value  `json:"to"`
+	Effect Effect `json:"-"`
+	Why    string `json:"-"`
+}
+
+// Action is what a change does.
+type Action string
+
+// The actions.
+const (
+	Create  Action = "create"
+	Update  Action = "update"
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Adopt   Action = "adopt"
+)
+
+// Change is one step of a plan.
+type Change struct {
+	Action      Action  `json:"action"`
+	Resource    string  `json:"resource"`
+	Fields      []Field `json:"fields"`
+	Reason      string  `json:"reason,omitempty"`
+	Destructive bool    `json:"destructive,omitempty"`
+	Disruptive  bool    `json:"disruptive,omitempty"`
+}

@@ -1,0 +1,72 @@
+package spec
+
+import "time"
+
+// FaultKind names a failure that the local provider can inject.
+type FaultKind string
+
+// The injectable failures.
+const (
+	FaultNeverRegisters FaultKind = "never-registers"
+	FaultNoCapacity     FaultKind = "no-capacity"
+	FaultGoesUnready    FaultKind = "goes-unready"
+)
+
+// LocalSection holds the settings of provider local.
+type LocalSection struct {
+	BootTime *time.Duration `yaml:"bootTime,omitempty" doc:"How long a machine takes to register."`
+	Faults   []Fault        `yaml:"faults,omitempty" doc:"Failures to inject."`
+}
+
+// Fault makes a pool's machines fail in one way.
+type Fault struct {
+	Pool string    `yaml:"pool" doc:"The pool that fails."`
+	Zone string    `yaml:"zone,omitempty" doc:"Only this zone of the pool."`
+	Kind FaultKind `yaml:"kind" doc:"How it fails."`
+}
+
+// Identity names the way in which the autoscaler proves who it is to a cloud.
+type Identity string
+
+// The identities; each cloud has two of them.
+const (
+	IdentityIRSA        Identity = "irsa"
+	IdentityPodIdentity Identity = "pod-identity"
+	IdentityManaged     Identity = "managed"
+	IdentityWorkload    Identity = "workload"
+	IdentityInstance    Identity = "instance"
+)
+
+// EKSSection holds the settings of provider eks.
+type EKSSection struct {
+	Identity            Identity `yaml:"identity,omitempty" doc:"How the autoscaler gets its role."`
+	Account             string   `yaml:"account,omitempty" doc:"The AWS account; credentials for another are refused."`
+	ClusterRole         string   `yaml:"clusterRole,omitempty" doc:"An existing role for the control plane."`
+	PermissionsBoundary string   `yaml:"permissionsBoundary,omitempty" doc:"A policy that bounds every role that is made."`
+}
+
+// GKESection holds the settings of provider gke.
+type GKESection struct {
+	Project          string   `yaml:"project" doc:"The Google Cloud project."`
+	Location         string   `yaml:"location,omitempty" doc:"A zone, for a zonal cluster. When absent, the region."`
+	ReleaseChannel   string   `yaml:"releaseChannel,omitempty" doc:"The release channel, or none."`
+	Alpha            *bool    `yaml:"alpha,omitempty" doc:"Make an alpha cluster, which GKE deletes after 30 days."`
+	AutoProvisioning *bool    `yaml:"autoProvisioning,omitempty" doc:"Let GKE add pools of its own, within autoscaler.limits."`
+	OAuthScopes      []string `yaml:"oauthScopes,omitempty" doc:"The nodes' OAuth scopes, as URLs or gcloud's aliases."`
+	Logging          *bool    `yaml:"logging,omitempty" doc:"Send logs to Cloud Logging."`
+	Monitoring       *bool    `yaml:"monitoring,omitempty" doc:"Send metrics to Cloud Monitoring."`
+}
+
+// AKSSection holds the settings of provider aks.
+type AKSSection struct {
+	Subscription      string   `yaml:"subscription" doc:"The Azure subscription."`
+	ResourceGroup     string   `yaml:"resourceGroup" doc:"The cluster's resource group."`
+	NodeResourceGroup string   `yaml:"nodeResourceGroup,omitempty" doc:"The resource group that holds the scale sets."`
+	Identity          Identity `yaml:"identity,omitempty" doc:"How a self-managed autoscaler signs in."`
+}
+
+// OKESection holds the settings of provider oke.
+type OKESection struct {
+	Compartment string   `yaml:"compartment" doc:"The compartment's OCID."`
+	Identity    Identity `yaml:"identity,omitempty" doc:"How the autoscaler signs in."`
+}

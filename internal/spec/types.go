@@ -1,0 +1,188 @@
+// Package spec owns the cluster spec: its types, strict loading with source
+// positions, defaults and the JSON Schema.
+//
+// A nil pointer, nil slice, nil map or empty string means that the field was
+// omitted. Defaults apply only when something is created; after that an omitted
+// field is left as it is live, and an empty list or map clears it.
+package spec
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// The only apiVersion and kind of a spec.
+const (
+	APIVersion = "tidepool.dev/v1"
+	Kind       = "Cluster"
+)
+
+// Provider names where a cluster runs.
+type Provider string
+
+// The providers.
+const (
+	Local Provider = "local"
+	EKS   Provider = "eks"
+	GKE   Provider = "gke"
+	AKS   Provider = "aks"
+	OKE   Provider = "oke"
+)
+
+// Manage says how much of a cluster tidepool is responsible for.
+type Manage string
+
+// The scopes of responsibility.
+const (
+	ManageCluster    Manage = "cluster"
+	ManageAutoscaler Manage = "autoscaler"
+)
+
+// Engine names the program that scales the pools.
+type Engine string
+
+// The engines.
+const (
+	EngineTidepool          Engine = "tidepool"
+	EngineClusterAutoscaler Engine = "cluster-autoscaler"
+	EngineManaged           Engine = "managed"
+)
+
+// Cluster is one spec file.
+type Cluster struct {
+	APIVersion         string            `yaml:"apiVersion" doc:"Always tidepool.dev/v1."`
+	Kind               string            `yaml:"kind" doc:"Always Cluster."`
+	Name               string            `yaml:"name" doc:"The cluster's name."`
+	Provider           Provider          `yaml:"provider" doc:"Where the cluster runs."`
+	Kubernetes         Version           `yaml:"kubernetes,omitempty" doc:"A minor such as 1.34, or a full version."`
+	Region             string            `yaml:"region,omitempty" doc:"The cloud region."`
+	Zones              []string          `yaml:"zones,omitempty" doc:"The zones that pools use unless they name their own."`
+	Manage             Manage            `yaml:"manage,omitempty" doc:"The whole cluster, or only the autoscaler and its identity on a cluster made elsewhere."`
+	Description        *string           `yaml:"description,omitempty" doc:"Free text kept with the cluster."`
+	Tags               map[string]string `yaml:"tags,omitempty" doc:"Tags for the cluster, its machines and their disks."`
+	DeletionProtection *bool             `yaml:"deletionProtection,omitempty" doc:"Makes destroy refuse until a later apply switches it off."`
+	Pools              []Pool            `yaml:"pools" doc:"The node pools. There is no default pool."`
+	Autoscaler         Autoscaler        `yaml:"autoscaler,omitempty" doc:"What scales the pools, and how."`
+	Features           Features          `yaml:"features,omitempty" doc:"Optional features of a cloud's control plane."`
+	Access             Access            `yaml:"access,omitempty" doc:"Cloud principals that may use the cluster beside its creator."`
+	Network            Network           `yaml:"network,omitempty" doc:"The network. When absent, one is made with private nodes."`
+	Local              *LocalSection     `yaml:"local,omitempty" doc:"Settings of provider local."`
+	EKS                *EKSSection       `yaml:"eks,omitempty" doc:"Settings of provider eks."`
+	GKE                *GKESection       `yaml:"gke,omitempty" doc:"Settings of provider gke."`
+	AKS                *AKSSection       `yaml:"aks,omitempty" doc:"Settings of provider aks."`
+	OKE                *OKESection       `yaml:"oke,omitempty" doc:"Settings of provider oke."`
+}
+
+// Pool is a set of like nodes that grows and shrinks between two bounds.
+type Pool struct {
+	Name        string             `yaml:"name" doc:"The pool's name; its nodes carry it in the label tidepool.dev/pool."`
+	ID          string             `yaml:"id,omitempty" doc:"An existing Auto Scaling group, scale set or node pool."`
+	Machine     string             `yaml:"machine,omitempty" doc:"The cloud's machine type."`
+	CPU         *resource.Quantity `yaml:"cpu,omitempty" doc:"vCPUs of one node: its size on local, on flexible shapes and for simulate."`
+	Memory      *resource.Quantity `yaml:"memory,omitempty" doc:"Memory of one node, such as 16Gi."`
+	GPUs        *int               `yaml:"gpus,omitempty" doc:"GPUs of one node, offered as nvidia.com/gpu."`
+	Disk        *resource.Quantity `yaml:"disk,omitempty" doc:"Boot disk of one node, such as 100Gi."`
+	DiskType    string             `yaml:"diskType,omitempty" doc:"The cloud's disk type."`
+	MaxPods     *int               `yaml:"maxPods,omitempty" doc:"The most pods on one node."`
+	Min         *int               `yaml:"min,omitempty" doc:"The fewest nodes, in total over the pool's zones."`
+	Max         *int               `yaml:"max" doc:"The most nodes, in total over the pool's zones. Equal to min, the pool is fixed."`
+	Initial     *int               `yaml:"initial,omitempty" doc:"The size at creation. After that the size belongs to the autoscaler."`
+	Zones       []string           `yaml:"zones,omitempty" doc:"The pool's zones."`
+	Subnets     []string           `yaml:"subnets,omitempty" doc:"Existing subnets for the pool's nodes."`
+	Spot        *bool              `yaml:"spot,omitempty" doc:"Use spot or preemptible machines."`
+	Price       *float64           `yaml:"price,omitempty" doc:"Cost of one node-hour. When absent, cost follows size."`
+	Priority    *int               `yaml:"priority,omitempty" doc:"Pools with a higher priority grow first."`
+	Kubernetes  Version            `yaml:"kubernetes,omitempty" doc:"The nodes' version, when it differs from the cluster's."`
+	Labels      map[string]string  `yaml:"labels,omitempty" doc:"Labels on every node."`
+	Taints      []Taint            `yaml:"taints,omitempty" doc:"Taints on every node."`
+	AutoRepair  *bool              `yaml:"autoRepair,omitempty" doc:"Replace nodes that stay unready."`
+	AutoUpgrade *bool              `yaml:"autoUpgrade,omitempty" doc:"Let nodes follow the control plane; a stated version is then a floor."`
+	Upgrade     Upgrade            `yaml:"upgrade,omitempty" doc:"How nodes are replaced."`
+	Identity    string             `yaml:"identity,omitempty" doc:"An existing role or service account for the nodes."`
+	Metadata    map[string]string  `yaml:"metadata,omitempty" doc:"Instance metadata for every machine."`
+}
+
+// Taint repels pods that do not tolerate it.
+type Taint struct {
+	Key    string             `yaml:"key" doc:"The taint's key."`
+	Value  string             `yaml:"value,omitempty" doc:"The taint's value."`
+	Effect corev1.TaintEffect `yaml:"effect" doc:"What happens to pods that do not tolerate it."`
+}
+
+// Upgrade bounds the disruption while a pool's nodes are replaced.
+type Upgrade struct {
+	MaxSurge       *int           `yaml:"maxSurge,omitempty" doc:"Extra nodes allowed during a roll."`
+	MaxUnavailable *int           `yaml:"maxUnavailable,omitempty" doc:"Nodes that may be missing during a roll."`
+	DrainTimeout   *time.Duration `yaml:"drainTimeout,omitempty" doc:"How long a drain may take. After it the drain stops, and nothing is forced."`
+}
+
+// Autoscaler configures what scales the pools.
+type Autoscaler struct {
+	Engine              Engine            `yaml:"engine,omitempty" doc:"The autoscaler to use."`
+	ScaleDownAfter      *time.Duration    `yaml:"scaleDownAfter,omitempty" doc:"How long a node must be unneeded before it is removed."`
+	ScaleDownBelow      *float64          `yaml:"scaleDownBelow,omitempty" doc:"A node is drained only when its pods request at most this share of it, from 0 to 1."`
+	RegistrationTimeout *time.Duration    `yaml:"registrationTimeout,omitempty" doc:"How long a machine may take to become a Ready node."`
+	Limits              Size              `yaml:"limits,omitempty" doc:"The most CPU and memory over all nodes of the cluster."`
+	Pool                string            `yaml:"pool,omitempty" doc:"The pool that the autoscaler runs on."`
+	Namespace           string            `yaml:"namespace,omitempty" doc:"The namespace of the autoscaler's objects."`
+	Image               string            `yaml:"image,omitempty" doc:"The autoscaler's container image."`
+	Resources           Size              `yaml:"resources,omitempty" doc:"CPU and memory for the autoscaler's pod."`
+	ExtraArgs           map[string]string `yaml:"extraArgs,omitempty" doc:"More flags for the Cluster Autoscaler, by name without dashes in front."`
+	Identity            string            `yaml:"identity,omitempty" doc:"An existing role or client for the autoscaler."`
+}
+
+// Size is an amount of CPU and memory.
+type Size struct {
+	CPU    *resource.Quantity `yaml:"cpu,omitempty" doc:"vCPUs."`
+	Memory *resource.Quantity `yaml:"memory,omitempty" doc:"Memory, such as 64Gi."`
+}
+
+// Features are optional parts of a cloud's control plane.
+type Features struct {
+	WorkloadIdentity       *bool              `yaml:"workloadIdentity,omitempty" doc:"Let ServiceAccounts act as cloud identities."`
+	NetworkPolicy          *bool              `yaml:"networkPolicy,omitempty" doc:"Enforce NetworkPolicy objects."`
+	VerticalPodAutoscaling *bool              `yaml:"verticalPodAutoscaling,omitempty" doc:"Run the cloud's vertical pod autoscaler."`
+	SecretsKey             string             `yaml:"secretsKey,omitempty" doc:"An existing KMS key that encrypts Secrets."`
+	MaintenanceWindow      *MaintenanceWindow `yaml:"maintenanceWindow,omitempty" doc:"When the cloud may upgrade the cluster."`
+}
+
+// MaintenanceWindow is a recurring period in UTC.
+type MaintenanceWindow struct {
+	Start    string         `yaml:"start" doc:"The time of day in UTC, such as 03:00."`
+	Duration *time.Duration `yaml:"duration,omitempty" doc:"The window's length."`
+	Days     []string       `yaml:"days,omitempty" doc:"Days of the week, such as Saturday. When absent, every day."`
+}
+
+// Access lists cloud principals beside the creator.
+type Access struct {
+	Admins  []string `yaml:"admins,omitempty" doc:"Principals with full rights."`
+	Viewers []string `yaml:"viewers,omitempty" doc:"Principals that may only read."`
+}
+
+// NAT says how many NAT gateways a new network gets.
+type NAT string
+
+// The NAT layouts.
+const (
+	NATSingle  NAT = "single"
+	NATPerZone NAT = "perZone"
+)
+
+// Network describes an existing network, or the one to make.
+type Network struct {
+	ID          string   `yaml:"id,omitempty" doc:"An existing network."`
+	Subnets     []string `yaml:"subnets,omitempty" doc:"Existing subnets of that network."`
+	CIDR        string   `yaml:"cidr,omitempty" doc:"The address range of a new network."`
+	PodCIDR     string   `yaml:"podCidr,omitempty" doc:"The address range of pods."`
+	ServiceCIDR string   `yaml:"serviceCidr,omitempty" doc:"The address range of Services."`
+	NAT         NAT      `yaml:"nat,omitempty" doc:"One NAT gateway, or one a zone."`
+	Endpoint    Endpoint `yaml:"endpoint,omitempty" doc:"Who can reach the Kubernetes API."`
+}
+
+// Endpoint limits who can reach the Kubernetes API.
+type Endpoint struct {
+	Public *bool    `yaml:"public,omitempty" doc:"Give the API a public address."`
+	Allow  []string `yaml:"allow,omitempty" doc:"The address ranges that may reach the public address."`
+}
