@@ -1,0 +1,40 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// LivePool is a pool as the provider has it.
+type LivePool struct {
+	// CloudName is the provider's name for the pool.
+	CloudName string
+	// Pool is read back from the real object. Its Name comes from the pool's
+	// tag; without a tag it is empty or the cloud name.
+	Pool      spec.Pool
+	Ownership plan.Ownership
+	// Size is the sum of the targets of the pool's groups.
+	Size    int
+	Created time.Time
+	// Unfinished says why the pool needs UpdatePool although no field may
+	// differ, such as a creation that was interrupted.
+	Unfinished string
+}
+
+// PoolDriver is the part of a pool's life that differs between providers. Each
+// call returns once the provider has finished it, and may be repeated.
+type PoolDriver interface {
+	// ListPools returns nil, nil when the cluster does not exist.
+	ListPools(ctx context.Context) ([]LivePool, error)
+	// CreatePool is given a pool whose zones and version are resolved.
+	CreatePool(ctx context.Context, cloudName string, pool spec.Pool, size int, step progress.Step) error
+	// UpdatePool is given the stated pool, with omitted fields taken from live.
+	UpdatePool(ctx context.Context, live LivePool, pool spec.Pool, fields []plan.Field, step progress.Step) error
+	DeletePool(ctx context.Context, live LivePool, step progress.Step) error
+	// AdoptPool tags a foreign pool as adopted, under the name live.Pool.Name.
+	AdoptPool(ctx context.Context, live LivePool) error
+}

@@ -1,0 +1,39 @@
+package provider
+
+import (
+	"fmt"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// CompareVersion notes a difference between two versions, and refuses a
+// downgrade or a skipped minor. With floor, a newer live version is no difference.
+func CompareVersion(d *plan.Diff, path string, live, stated spec.Version, floor bool, effect plan.Effect) {
+	if stated == "" || stated.Admits(live) || (floor && older(stated, live)) {
+		return
+	}
+	// A provider that reports only the minor cannot be held to a patch.
+	if _, exact := live.Patch(); !exact && live != "" && live.Admits(stated) {
+		return
+	}
+	field := plan.Field{Path: path, From: plan.Text(live), To: plan.Text(stated), Effect: effect}
+	switch {
+	case live == "":
+	case older(stated, live):
+		field.Effect = plan.Refused
+		field.Why = fmt.Sprintf("Kubernetes cannot be downgraded; state %s or later", live)
+	case stated.Minor() > live.Minor()+1:
+		field.Effect = plan.Refused
+		field.Why = fmt.Sprintf("an upgrade cannot skip a minor; apply 1.%d first", live.Minor()+1)
+	}
+	*d = append(*d, field)
+}
+
+// older also orders the builds of one patch, such as 1.34.1-gke.99 and 1.34.1-gke.100.
+func older(a, b spec.Version) bool {
+	if a.Before(b) || b.Before(a) || a.Admits(b) || b.Admits(a) {
+		return a.Before(b)
+	}
+	return len(a) < len(b) || (len(a) == len(b) && a < b)
+}
