@@ -1,0 +1,115 @@
+// Package check owns the rules. They are pure: those on meaning read a model,
+// and what a provider can do reaches them as data.
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Capabilities says what a provider can honour. The zero value refuses nothing.
+type Capabilities struct {
+	Provider spec.Provider
+	// Refused maps a path of spec.Fields, or a section that holds some, to why
+	// it is refused and what to do. The longest path that matches is used.
+	Refused map[string]string
+	// Required lists the paths of spec.Fields that must be stated.
+	Required []string
+	// Engines lists the engines that it can run; nil means all.
+	Engines []spec.Engine
+	// Manages lists the values of manage that it takes; nil means all.
+	Manages []spec.Manage
+}
+
+// Spec returns the faults of a spec that spec.Read has not already reported, in
+// the order of their lines.
+func Spec(doc *spec.Document, caps Capabilities) finding.List {
+	if doc == nil {
+		return nil
+	}
+	s := specRules{doc: doc, caps: caps}
+	s.fields()
+	s.engine()
+	// What is wrong inside a refused field is beside the point.
+	return append(s.findings, Cluster(doc.Without(s.refused).Model())...).Sorted()
+}
+
+// specRules are the rules about the spec's own fields, which no other input has.
+type specRules struct {
+	doc      *spec.Document
+	caps     Capabilities
+	findings finding.List
+	refused  []string
+}
+
+func (s *specRules) add(path string, f finding.Finding) {
+	s.findings = append(s.findings, f.At(s.doc.File, s.doc.Line(path)))
+}
+
+func (s *specRules) refuse(path string, f finding.Finding) {
+	s.add(path, f)
+	s.refused = append(s.refused, path)
+}
+
+func (s *specRules) fields() {
+	provider, leaves := s.doc.Cluster.Provider, spec.Fields()
+	if provider == "" {
+		return
+	}
+	for _, slot := range s.doc.Cluster.Slots() {
+		section, _, _ := strings.Cut(slot.Field, ".")
+		foreign := section != string(provider) && slices.Contains(spec.Providers(), spec.Provider(section))
+		switch {
+		case s.doc.Unread(slot.Path):
+		case !slot.Stated:
+			if slices.Contains(s.caps.Required, slot.Field) {
+				s.add(slot.Path, finding.MissingField.Errorf("%s is missing, and provider %s needs it", slot.Path, provider).
+					Fixf("add it; `tidepool init --provider %s` shows an example", provider))
+			}
+		case foreign:
+			if slot.Field == section {
+				s.refuse(slot.Path, finding.WrongProvider.Errorf("the section %s is for provider %s, and this spec's provider is %s", section, section, provider).
+					Fixf("remove the section, or write provider: %s", section))
+			}
+		case slices.Contains(leaves, slot.Field):
+			if why, refused := s.caps.Refusal(slot.Field); refused {
+				s.refuse(slot.Path, finding.UnsupportedField.Errorf("provider %s cannot honour %s", provider, slot.Path).Fixf("%s", why))
+			}
+		}
+	}
+}
+
+// Refusal returns why the provider refuses a path of spec.Fields, if it does.
+func (c Capabilities) Refusal(field string) (why string, refused bool) {
+	for ; field != ""; field = spec.Parent(field) {
+		if why, refused = c.Refused[field]; refused {
+			break
+		}
+	}
+	return why, refused
+}
+
+func (s *specRules) engine() {
+	c := s.doc.Cluster
+	if c.Manage != "" && s.caps.Manages != nil && !slices.Contains(s.caps.Manages, c.Manage) {
+		s.add("manage", finding.UnsupportedField.Errorf("provider %s cannot honour manage: %s", c.Provider, c.Manage).
+			Fixf("write manage: %s", finding.OneOf(s.caps.Manages)))
+	}
+	if c.Provider == "" || s.doc.Unread("autoscaler.engine") || s.doc.Unread("manage") {
+		return
+	}
+	engine := c.Engine()
+	if s.caps.Engines != nil && !slices.Contains(s.caps.Engines, engine) {
+		s.add("autoscaler.engine", finding.UnsupportedField.Errorf("provider %s cannot honour autoscaler.engine: %s", c.Provider, engine).
+			Fixf("set autoscaler.engine to %s", finding.OneOf(s.caps.Engines)))
+		return
+	}
+	const extraArgs = "autoscaler.extraArgs"
+	if len(c.Autoscaler.ExtraArgs) > 0 && engine != spec.EngineClusterAutoscaler && !slices.Contains(s.refused, extraArgs) {
+		s.add(extraArgs, finding.ConflictingFields.Errorf("%s holds flags for the Cluster Autoscaler, and the engine is %s", extraArgs, engine).
+			Fixf("remove it, or set autoscaler.engine to %s", spec.EngineClusterAutoscaler))
+	}
+}

@@ -1,0 +1,65 @@
+// Package model owns what the rules read. A spec converts into these records,
+// so that a rule is written once, whatever input its values came from.
+package model
+
+// State says what a reader found out about a value.
+type State int
+
+// The states. A rule raises nothing that depends on an unknown value.
+const (
+	// Absent means that the input does not state the value.
+	Absent State = iota
+	// Unknown means that the input states it, but it could not be worked out.
+	Unknown
+	// Known means that the value is at hand.
+	Known
+)
+
+// Source is where a value is written, or would be if it is absent.
+type Source struct {
+	File string
+	Line int
+	// Name is what the user's own input calls the value, such as pools[0].max.
+	Name string
+}
+
+// Value is one setting with its origin. The zero Value is absent.
+type Value[T any] struct {
+	Source
+	State State
+	// V is meaningful only when State is Known.
+	V T
+}
+
+// Get returns the value, and whether it is known.
+func (v Value[T]) Get() (T, bool) { return v.V, v.State == Known }
+
+// Known reports whether the value is at hand.
+func (v Value[T]) Known() bool { return v.State == Known }
+
+// Absent reports whether the input leaves the value out.
+func (v Value[T]) Absent() bool { return v.State == Absent }
+
+// Or returns v with fallback as its value when it is absent. An unknown value stays unknown.
+func (v Value[T]) Or(fallback T) Value[T] {
+	if v.State == Absent {
+		v.State, v.V = Known, fallback
+	}
+	return v
+}
+
+// Strings is a list whose entries each have their own state and place.
+type Strings = Value[[]Value[string]]
+
+// All returns the entries of a list, and whether the list and each of them is known.
+func All(list Strings) (entries []string, complete bool) {
+	complete = list.Known()
+	for _, entry := range list.V {
+		if entry.Known() {
+			entries = append(entries, entry.V)
+		} else {
+			complete = false
+		}
+	}
+	return entries, complete
+}

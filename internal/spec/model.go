@@ -1,0 +1,122 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/tidepool/tidepool/internal/model"
+)
+
+// Model returns the spec as the rules read it. A value that Read refused is unknown.
+func (d *Document) Model() model.Cluster {
+	c := d.Cluster
+	m := model.Cluster{
+		Name:    text(d, "name", c.Name),
+		Version: text(d, "kubernetes", c.Kubernetes),
+		Zones:   d.list("zones", c.Zones),
+		Autoscaler: model.Autoscaler{
+			Pool:                text(d, "autoscaler.pool", c.Autoscaler.Pool),
+			Namespace:           text(d, "autoscaler.namespace", c.Autoscaler.Namespace),
+			Limits:              d.size("autoscaler.limits", c.Autoscaler.Limits),
+			Resources:           d.size("autoscaler.resources", c.Autoscaler.Resources),
+			RegistrationTimeout: optional(d, "autoscaler.registrationTimeout", c.Autoscaler.RegistrationTimeout),
+		},
+		Network: model.Network{
+			CIDR:        text(d, "network.cidr", c.Network.CIDR),
+			PodCIDR:     text(d, "network.podCidr", c.Network.PodCIDR),
+			ServiceCIDR: text(d, "network.serviceCidr", c.Network.ServiceCIDR),
+			Public:      optional(d, "network.endpoint.public", c.Network.Endpoint.Public),
+			Allow:       d.list("network.endpoint.allow", c.Network.Endpoint.Allow),
+		},
+	}
+	pools := make([]model.Pool, len(c.Pools))
+	for i := range c.Pools {
+		pools[i] = d.pool(entry("pools", i), &c.Pools[i])
+	}
+	m.Pools = valueAt(d, "pools", pools, c.Pools != nil)
+	if w := c.Features.MaintenanceWindow; w != nil {
+		const at = "features.maintenanceWindow"
+		m.Window = model.Window{Start: text(d, at+".start", w.Start), Days: d.list(at+".days", w.Days)}
+	}
+	if c.Local != nil {
+		for i, f := range c.Local.Faults {
+			at := entry("local.faults", i)
+			m.Faults = append(m.Faults, model.Fault{Pool: text(d, at+".pool", f.Pool), Zone: text(d, at+".zone", f.Zone)})
+		}
+	}
+	return m
+}
+
+func (d *Document) pool(at string, p *Pool) model.Pool {
+	m := model.Pool{
+		Source:         d.source(at),
+		Name:           text(d, at+".name", p.Name),
+		Version:        text(d, at+".kubernetes", p.Kubernetes),
+		Node:           d.size(at, Size{CPU: p.CPU, Memory: p.Memory}),
+		Disk:           optional(d, at+".disk", p.Disk),
+		MaxPods:        optional(d, at+".maxPods", p.MaxPods),
+		Min:            optional(d, at+".min", p.Min),
+		Max:            optional(d, at+".max", p.Max),
+		Initial:        optional(d, at+".initial", p.Initial),
+		MaxSurge:       optional(d, at+".upgrade.maxSurge", p.Upgrade.MaxSurge),
+		MaxUnavailable: optional(d, at+".upgrade.maxUnavailable", p.Upgrade.MaxUnavailable),
+		Zones:          d.list(at+".zones", p.Zones),
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
+		m.Labels = append(m.Labels, model.Label{Key: key, Value: valueAt(d, keyed(at+".labels", key), p.Labels[key], true)})
+	}
+	for i, t := range p.Taints {
+		at := entry(at+".taints", i)
+		m.Taints = append(m.Taints, model.Taint{Key: text(d, at+".key", t.Key), Value: text(d, at+".value", t.Value), Effect: text(d, at+".effect", t.Effect)})
+	}
+	return m
+}
+
+func (d *Document) source(path string) model.Source {
+	return model.Source{File: d.File, Line: d.Line(path), Name: path}
+}
+
+func (d *Document) size(at string, s Size) model.Size {
+	return model.Size{CPU: optional(d, at+".cpu", s.CPU), Memory: optional(d, at+".memory", s.Memory)}
+}
+
+func (d *Document) list(path string, items []string) model.Strings {
+	values := make([]model.Value[string], len(items))
+	for i, item := range items {
+		values[i] = valueAt(d, entry(path, i), item, true)
+	}
+	return valueAt(d, path, values, items != nil)
+}
+
+func valueAt[T any](d *Document, path string, v T, stated bool) model.Value[T] {
+	value := model.Value[T]{Source: d.source(path)}
+	if d.Unread(path) {
+		value.State = model.Unknown
+	} else if stated {
+		value.State, value.V = model.Known, v
+	}
+	return value
+}
+
+func text[S ~string](d *Document, path string, s S) model.Value[string] {
+	return valueAt(d, path, string(s), s != "")
+}
+
+func optional[T any](d *Document, path string, p *T) model.Value[T] {
+	if p == nil {
+		var none T
+		return valueAt(d, path, none, false)
+	}
+	return valueAt(d, path, *p, true)
+}
+
+// Without returns a view of the document in which the values at paths count as unread.
+func (d *Document) Without(paths []string) *Document {
+	view := *d
+	view.unread = map[string]bool{}
+	maps.Copy(view.unread, d.unread)
+	for _, path := range paths {
+		view.unread[path] = true
+	}
+	return &view
+}
