@@ -1,0 +1,91 @@
+package install
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// SettingsKey holds the settings in the ConfigMap that is named Name. They are
+// a spec, cut down to what an autoscaler needs, and so share its version.
+const SettingsKey = "cluster.yaml"
+
+// ParseSettings reads the text under SettingsKey.
+func ParseSettings(text string) (*spec.Cluster, error) {
+	document, faults, err := spec.Read(SettingsKey, strings.NewReader(text))
+	if err == nil {
+		err = faults.Err()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the settings in ConfigMap %s: %s", Name, err.Error())
+	}
+	return document.Cluster, nil
+}
+
+// Digest identifies a text of settings in the autoscaler's report.
+func Digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}
+
+// settingsOf keeps what reaches the provider and what steers scaling, so that
+// other edits of the spec leave the autoscaler alone.
+func settingsOf(c *spec.Cluster) *spec.Cluster {
+	kept := &spec.Cluster{
+		APIVersion: spec.APIVersion, Kind: spec.Kind, Name: c.Name, Provider: c.Provider, Region: c.Region,
+		Manage: c.Manage, Autoscaler: c.Autoscaler, EKS: c.EKS, GKE: c.GKE, AKS: c.AKS, OKE: c.OKE,
+	}
+	for _, p := range c.Pools {
+		kept.Pools = append(kept.Pools, spec.Pool{
+			Name: p.Name, ID: p.ID, Machine: p.Machine, CPU: p.CPU, Memory: p.Memory, Min: p.Min, Max: p.Max,
+			Price: p.Price, Priority: p.Priority, AutoRepair: p.AutoRepair, Upgrade: p.Upgrade,
+		})
+	}
+	return kept
+}
+
+// diffSettings lists the stated settings that differ from the live ones.
+func diffSettings(live, stated *spec.Cluster) plan.Diff {
+	var d plan.Diff
+	compare := func(path string, live, stated plan.Value) { d.Compare(path, live, stated, plan.InPlace) }
+	have, want := live.Autoscaler, stated.Autoscaler
+	compare("engine", plan.Text(have.Engine), plan.Text(want.Engine))
+	compare("scaleDownAfter", plan.Duration(have.ScaleDownAfter), plan.Duration(want.ScaleDownAfter))
+	compare("scaleDownBelow", plan.Scalar(have.ScaleDownBelow), plan.Scalar(want.ScaleDownBelow))
+	compare("registrationTimeout", plan.Duration(have.RegistrationTimeout), plan.Duration(want.RegistrationTimeout))
+	compare("limits.cpu", plan.Quantity(have.Limits.CPU), plan.Quantity(want.Limits.CPU))
+	compare("limits.memory", plan.Quantity(have.Limits.Memory), plan.Quantity(want.Limits.Memory))
+	compare("pool", plan.Text(have.Pool), plan.Text(want.Pool))
+	compare("namespace", plan.Text(have.Namespace), plan.Text(want.Namespace))
+	compare("image", plan.Text(have.Image), plan.Text(want.Image))
+	compare("resources.cpu", plan.Quantity(have.Resources.CPU), plan.Quantity(want.Resources.CPU))
+	compare("resources.memory", plan.Quantity(have.Resources.Memory), plan.Quantity(want.Resources.Memory))
+	compare("extraArgs", plan.Map(have.ExtraArgs), plan.Map(want.ExtraArgs))
+	compare("identity", plan.Text(have.Identity), plan.Text(want.Identity))
+	compare("pools", plan.Set(poolNames(live)), plan.Set(poolNames(stated)))
+	for _, want := range stated.Pools {
+		have := live.Pool(want.Name)
+		if have == nil {
+			continue
+		}
+		path := "pools." + want.Name + "."
+		compare(path+"min", plan.Scalar(have.Min), plan.Scalar(want.Min))
+		compare(path+"max", plan.Scalar(have.Max), plan.Scalar(want.Max))
+		compare(path+"price", plan.Scalar(have.Price), plan.Scalar(want.Price))
+		compare(path+"priority", plan.Scalar(have.Priority), plan.Scalar(want.Priority))
+		compare(path+"autoRepair", plan.Scalar(have.AutoRepair), plan.Scalar(want.AutoRepair))
+	}
+	return d
+}
+
+func poolNames(c *spec.Cluster) []string {
+	var names []string
+	for _, p := range c.Pools {
+		names = append(names, p.Name)
+	}
+	return names
+}

@@ -1,0 +1,110 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// fieldManager owns the fields that tidepool applies.
+const fieldManager = "tidepool"
+
+// Object is a typed object of a built-in kind.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Manifest turns a typed object into what is sent or printed: with its kind,
+// and without the parts that only the server fills in.
+func Manifest(object Object) (*unstructured.Unstructured, error) {
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if err != nil {
+		return nil, err
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	manifest := &unstructured.Unstructured{Object: content}
+	manifest.SetGroupVersionKind(kinds[0])
+	unstructured.RemoveNestedField(content, "status")
+	return manifest, nil
+}
+
+// Describe names an object in a message, such as "configmap kube-system/x".
+func Describe(manifest *unstructured.Unstructured) string {
+	return strings.ToLower(manifest.GetKind()) + " " + strings.TrimPrefix(manifest.GetNamespace()+"/"+manifest.GetName(), "/")
+}
+
+// Objects returns the client for the kind and namespace of a manifest.
+func (c *Client) Objects(manifest *unstructured.Unstructured) dynamic.ResourceInterface {
+	resource, _ := meta.UnsafeGuessKindToResource(manifest.GroupVersionKind())
+	return c.Dynamic.Resource(resource).Namespace(manifest.GetNamespace())
+}
+
+// Apply applies a manifest on the server, which refuses fields that it does not know.
+func (c *Client) Apply(ctx context.Context, manifest *unstructured.Unstructured, dryRun bool) error {
+	options := metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
+	if dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	if _, err := c.Objects(manifest).Apply(ctx, manifest.GetName(), manifest, options); err != nil {
+		return fmt.Errorf("apply %s: %w", Describe(manifest), err)
+	}
+	return nil
+}
+
+// Live returns the server's copy of a manifest, or nil when there is none.
+func (c *Client) Live(ctx context.Context, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	live, err := c.Objects(manifest).Get(ctx, manifest.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", Describe(manifest), err)
+	}
+	return live, nil
+}
+
+// Holds reports whether live has every value of the manifest. What the server
+// or others have added to a map is no difference.
+func Holds(live, manifest *unstructured.Unstructured) bool {
+	return holds(live.Object, manifest.Object)
+}
+
+func holds(live, wanted any) bool {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		have, _ := live.(map[string]any)
+		for key, value := range wanted {
+			if !holds(have[key], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		have, _ := live.([]any)
+		if len(have) != len(wanted) {
+			return false
+		}
+		for i := range wanted {
+			if !holds(have[i], wanted[i]) {
+				return false
+			}
+		}
+		return true
+	case nil:
+		return true
+	default:
+		return live == wanted || live == nil && wanted == ""
+	}
+}
