@@ -1,0 +1,42 @@
+package local
+
+import (
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Capabilities says which fields a local cluster honours.
+func Capabilities() check.Capabilities {
+	const (
+		noNetwork = "simulated machines have no network; remove it"
+		noPod     = "the autoscaler of a local cluster is a process on this machine, not a pod; remove it"
+	)
+	return check.Capabilities{
+		Provider: spec.Local,
+		Required: []string{"pools[].cpu", "pools[].memory"},
+		Engines:  []spec.Engine{spec.EngineTidepool},
+		Manages:  []spec.Manage{spec.ManageCluster},
+		Refused: map[string]string{
+			"region":               "a local cluster runs on this machine; remove it (zones can still be named)",
+			"pools[].id":           "a local cluster has no pools made elsewhere to point at; remove it",
+			"pools[].machine":      "there are no machine types here; state cpu and memory instead",
+			"pools[].diskType":     "a simulated disk has only a size; remove it",
+			"pools[].subnets":      noNetwork,
+			"pools[].identity":     "simulated machines have no cloud identity; remove it",
+			"pools[].metadata":     "simulated machines have no metadata service; remove it, or use labels",
+			"autoscaler.pool":      noPod,
+			"autoscaler.image":     noPod,
+			"autoscaler.resources": noPod,
+			"autoscaler.extraArgs": "these are flags of the Cluster Autoscaler, and a local cluster runs the tidepool engine; remove it",
+			"autoscaler.identity":  "the autoscaler of a local cluster needs no cloud identity; remove it",
+			"features":             "these are features of a cloud's control plane; remove it",
+			"access":               "a local cluster knows no cloud principals; remove it, and grant access with RBAC",
+			"network.id":           noNetwork,
+			"network.subnets":      noNetwork,
+			"network.cidr":         noNetwork,
+			"network.podCidr":      noNetwork,
+			"network.nat":          noNetwork,
+			"network.endpoint":     "the API server of a local cluster listens only on loopback; remove it",
+		},
+	}
+}

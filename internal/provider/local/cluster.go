@@ -1,0 +1,246 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/local/controlplane"
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+	"github.com/tidepool/tidepool/internal/provider/local/programs"
+	"github.com/tidepool/tidepool/internal/provider/local/supervisor"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const protectedReason = "deletionProtection is on"
+
+// cluster is the resource for the folder, the supervisor and the control plane.
+type cluster struct{ *local }
+
+func (c cluster) Describe() plan.Description {
+	return plan.Description{Name: provider.ClusterResource, Initial: c.diff(folder.Record{}, fleet.State{})}
+}
+
+func (c cluster) Read(ctx context.Context) (plan.State, error) {
+	record, err := c.folder.Record()
+	if record == nil {
+		return plan.State{}, err
+	}
+	if !record.Ready {
+		return plan.State{Exists: true, Dormant: true, Unfinished: "it never became ready or was partly destroyed, and is made anew"}, nil
+	}
+	live, err := c.folder.Fleet()
+	if err != nil {
+		return plan.State{}, err
+	}
+	state := plan.State{Exists: true, Fields: c.diff(*record, live)}
+	if live.Cluster.Protected {
+		state.Protected = protectedReason
+	}
+	state.Unfinished, state.Dormant, err = c.needsRestart(ctx)
+	return state, err
+}
+
+// needsRestart says why the supervisor must be started anew, and whether the control plane is down.
+func (c cluster) needsRestart(ctx context.Context) (why string, down bool, err error) {
+	if running, err := c.folder.Supervised(); !running {
+		return "it is stopped, and starts again with its data", true, err
+	}
+	status, err := c.api.Status(ctx)
+	if err != nil || !status.Ready {
+		return "its supervisor is not ready, and starts again with its data", true, ctx.Err()
+	}
+	build, err := supervisor.Build()
+	if err != nil || status.Build == build {
+		return "", false, err
+	}
+	return "it runs under another build of tidepool, and restarts under this one with its data", false, nil
+}
+
+func (c cluster) diff(record folder.Record, live fleet.State) plan.Diff {
+	var d plan.Diff
+	provider.CompareVersion(&d, "kubernetes", live.Kubernetes, c.spec.Kubernetes, false, plan.Disrupts)
+	if stated := c.spec.Network.ServiceCIDR; stated != "" && stated != record.ServiceCIDR {
+		field := plan.Field{Path: "network.serviceCidr", From: plan.Text(record.ServiceCIDR), To: plan.Text(stated)}
+		if record.Ready {
+			field.Effect, field.Why = plan.Refused, "the range of Services is fixed when the cluster is made; state the live one, or destroy the cluster first"
+		}
+		d = append(d, field)
+	}
+	settings := live.Cluster
+	if c.spec.Description != nil && *c.spec.Description != settings.Description {
+		d = append(d, plan.Field{Path: "description", From: plan.Text(settings.Description), To: plan.Scalar(c.spec.Description)})
+	}
+	d.Compare("tags", plan.Map(settings.Tags), plan.Map(c.spec.Tags), plan.InPlace)
+	stated := ptr.Deref(c.spec.Local, spec.LocalSection{})
+	protected, bootTime := plan.Scalar(&settings.Protected), plan.Duration(&settings.BootTime)
+	if !record.Ready {
+		protected, bootTime = "", ""
+	}
+	d.Compare("deletionProtection", protected, plan.Scalar(c.spec.DeletionProtection), plan.InPlace)
+	d.Compare("local.bootTime", bootTime, plan.Duration(stated.BootTime), plan.InPlace)
+	d.Compare("local.faults", faultsValue(settings.Faults), faultsValue(faultsOf(stated.Faults)), plan.InPlace)
+	return d
+}
+
+// settings returns the live settings with the stated ones over them.
+func (c cluster) settings(live fleet.Cluster) fleet.Cluster {
+	stated := ptr.Deref(c.spec.Local, spec.LocalSection{})
+	live.Description = ptr.Deref(c.spec.Description, live.Description)
+	live.Protected = ptr.Deref(c.spec.DeletionProtection, live.Protected)
+	live.BootTime = ptr.Deref(stated.BootTime, live.BootTime)
+	if c.spec.Tags != nil {
+		live.Tags = c.spec.Tags
+	}
+	if stated.Faults != nil {
+		live.Faults = faultsOf(stated.Faults)
+	}
+	return live
+}
+
+func faultsOf(stated []spec.Fault) []fleet.Fault {
+	if stated == nil {
+		return nil
+	}
+	faults := make([]fleet.Fault, len(stated))
+	for i, f := range stated {
+		faults[i] = fleet.Fault(f)
+	}
+	return faults
+}
+
+func faultsValue(faults []fleet.Fault) plan.Value {
+	if faults == nil {
+		return ""
+	}
+	texts := make([]string, len(faults))
+	for i, f := range faults {
+		texts[i] = fmt.Sprintf("%s:%s", strings.TrimSuffix(f.Pool+"/"+f.Zone, "/"), f.Kind)
+	}
+	return plan.Set(texts)
+}
+
+func (c cluster) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	record, err := c.folder.Record()
+	switch {
+	case err != nil:
+		return err
+	case change.Action == plan.Delete:
+		return c.remove(ctx, record)
+	case record == nil || !record.Ready:
+		return c.create(ctx, record, step)
+	default:
+		return c.update(ctx, *record, step)
+	}
+}
+
+func (c cluster) create(ctx context.Context, leftover *folder.Record, step progress.Step) error {
+	found, err := c.findPrograms(ctx, c.spec.Kubernetes)
+	if err != nil {
+		return err
+	}
+	if err := c.remove(ctx, leftover); err != nil {
+		return err
+	}
+	record := folder.Record{ServiceCIDR: cmp.Or(c.spec.Network.ServiceCIDR, controlplane.DefaultServiceCIDR), Programs: found}
+	if err := c.folder.Create(record); err != nil {
+		return err
+	}
+	if err := c.folder.SaveFleet(fleet.State{Name: c.spec.Name, Cluster: c.settings(fleet.Cluster{})}); err != nil {
+		return err
+	}
+	if err := c.start(ctx, found, step); err != nil {
+		return err
+	}
+	record.Ready = true
+	return c.folder.SaveRecord(record)
+}
+
+func (c cluster) update(ctx context.Context, record folder.Record, step progress.Step) error {
+	live, err := c.folder.Fleet()
+	if err != nil {
+		return err
+	}
+	why, _, err := c.needsRestart(ctx)
+	if err != nil {
+		return err
+	}
+	version := live.Kubernetes
+	if stated := c.spec.Kubernetes; stated != "" && !stated.Admits(version) {
+		version = stated
+	}
+	if why != "" || version != live.Kubernetes {
+		if err := c.restart(ctx, record, version, step); err != nil {
+			return err
+		}
+	}
+	return c.api.SetCluster(ctx, c.settings(live.Cluster))
+}
+
+func (c cluster) restart(ctx context.Context, record folder.Record, version spec.Version, step progress.Step) (err error) {
+	// The programs come first, so that the cluster runs on when there are none.
+	if !version.Admits(record.Programs.Version) || !present(record.Programs) {
+		if record.Programs, err = c.findPrograms(ctx, version); err != nil {
+			return err
+		}
+	}
+	if err := supervisor.Stop(ctx, c.folder); err != nil {
+		return err
+	}
+	if err := c.folder.SaveRecord(record); err != nil {
+		return err
+	}
+	return c.start(ctx, record.Programs, step)
+}
+
+func (c cluster) start(ctx context.Context, found folder.Programs, step progress.Step) error {
+	step.Update(fmt.Sprintf("starting Kubernetes %s", found.Version))
+	return supervisor.Start(ctx, c.folder)
+}
+
+func (c cluster) remove(ctx context.Context, record *folder.Record) error {
+	if record == nil {
+		return nil
+	}
+	if record.Ready {
+		live, err := c.folder.Fleet()
+		if err != nil {
+			return err
+		}
+		if live.Cluster.Protected {
+			return finding.OperationFailed.Errorf("cluster %q is not deleted: %s", c.spec.Name, protectedReason).
+				Fixf("apply the spec with deletionProtection: false first").Err()
+		}
+	}
+	if err := supervisor.Stop(ctx, c.folder); err != nil {
+		return err
+	}
+	if err := controlplane.Reap(c.folder.Path(folder.ControlPlane)); err != nil {
+		return err
+	}
+	return c.folder.Remove()
+}
+
+func (c cluster) findPrograms(ctx context.Context, version spec.Version) (folder.Programs, error) {
+	set, err := programs.Find(ctx, programs.Request{Version: version, Getenv: c.getenv, Progress: c.progress})
+	return folder.Programs{Version: set.Version, APIServer: set.APIServer, ControllerManager: set.ControllerManager, Scheduler: set.Scheduler}, err
+}
+
+func present(p folder.Programs) bool {
+	var missing error
+	for _, path := range []string{p.APIServer, p.ControllerManager, p.Scheduler} {
+		_, err := os.Stat(path)
+		missing = errors.Join(missing, err)
+	}
+	return missing == nil
+}

@@ -1,0 +1,148 @@
+package folder
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Version is the version of the stored state. It rises when an older tidepool
+// would misread a file, or lose a part of it by writing it back.
+const Version = 1
+
+const owner = "tidepool"
+
+// Record says how a cluster's control plane is started, and marks its folder as tidepool's.
+type Record struct {
+	// Ready is set once the control plane has answered. Until then the cluster holds nothing worth keeping.
+	Ready       bool     `json:"ready"`
+	ServiceCIDR string   `json:"serviceCidr,omitempty"`
+	Programs    Programs `json:"programs"`
+}
+
+// Programs holds the paths of the control plane's programs.
+type Programs struct {
+	Version           spec.Version `json:"version"`
+	APIServer         string       `json:"apiServer"`
+	ControllerManager string       `json:"controllerManager"`
+	Scheduler         string       `json:"scheduler"`
+}
+
+// Endpoint is how the running supervisor's machine API is reached.
+type Endpoint struct {
+	Address string `json:"address"`
+	Token   string `json:"token"`
+}
+
+// Account names the ServiceAccount that the autoscaler runs under.
+type Account struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Record returns nil when there is no cluster, and fails when something else is in its place.
+func (f Folder) Record() (*Record, error) {
+	if _, err := os.Stat(f.Path(recordFile)); err != nil {
+		return nil, f.vacant()
+	}
+	return load[Record](f, recordFile)
+}
+
+// SaveRecord needs the cluster's lock.
+func (f Folder) SaveRecord(r Record) error { return save(f, recordFile, r) }
+
+// Fleet returns the stored fleet. The supervisor stores each change before it answers.
+func (f Folder) Fleet() (fleet.State, error) {
+	state, err := load[fleet.State](f, fleetFile)
+	if err != nil {
+		return fleet.State{}, err
+	}
+	if state == nil {
+		return fleet.State{}, f.corrupt(fleetFile, fs.ErrNotExist)
+	}
+	if err := state.Validate(); err != nil {
+		return fleet.State{}, f.corrupt(fleetFile, err)
+	}
+	return *state, nil
+}
+
+// SaveFleet belongs to the supervisor while one runs.
+func (f Folder) SaveFleet(s fleet.State) error { return save(f, fleetFile, s) }
+
+// Endpoint returns nil unless a supervisor is running and has published one.
+func (f Folder) Endpoint() (*Endpoint, error) {
+	if running, err := f.Supervised(); !running {
+		return nil, err
+	}
+	return load[Endpoint](f, endpointFile)
+}
+
+// SaveEndpoint belongs to the supervisor.
+func (f Folder) SaveEndpoint(e Endpoint) error { return save(f, endpointFile, e) }
+
+// Autoscaler returns the account of the autoscaler that should be running, or nil.
+func (f Folder) Autoscaler() (*Account, error) { return load[Account](f, autoscalerFile) }
+
+// SaveAutoscaler belongs to the supervisor. Nil means that no autoscaler should run.
+func (f Folder) SaveAutoscaler(a *Account) error {
+	if a == nil {
+		return os.RemoveAll(f.Path(autoscalerFile))
+	}
+	return save(f, autoscalerFile, *a)
+}
+
+type envelope struct {
+	Owner   string          `json:"owner"`
+	Version int             `json:"version"`
+	Data    json.RawMessage `json:"data"`
+}
+
+func save[T any](f Folder, entry string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if data, err = json.Marshal(envelope{Owner: owner, Version: Version, Data: data}); err != nil {
+		return err
+	}
+	return f.Write(entry, append(data, '\n'))
+}
+
+func load[T any](f Folder, entry string) (*T, error) {
+	data, err := os.ReadFile(f.Path(entry))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var outer envelope
+	if err := json.Unmarshal(data, &outer); err != nil {
+		return nil, f.corrupt(entry, err)
+	}
+	switch {
+	case outer.Owner != owner && entry == recordFile:
+		return nil, f.notOwned()
+	case outer.Version > Version:
+		return nil, finding.StateTooNew.Errorf("the state of cluster %q has version %d, and this tidepool reads version %d", f.Name(), outer.Version, Version).
+			Fixf("use a newer tidepool, such as the copy at %s", f.Path(Binary)).At(f.Path(entry), 0).Err()
+	case outer.Version < 1:
+		return nil, f.corrupt(entry, fmt.Errorf("it has version %d", outer.Version))
+	}
+	var value T
+	if err := json.Unmarshal(outer.Data, &value); err != nil {
+		return nil, f.corrupt(entry, err)
+	}
+	return &value, nil
+}
+
+func (f Folder) corrupt(entry string, cause error) error {
+	return finding.StateCorrupt.Errorf("the state of cluster %q cannot be read, and is left as it is: %v", f.Name(), cause).
+		Fixf("restore the file, or give up the cluster by deleting %s; its processes then end by themselves", f).At(f.Path(entry), 0).Err()
+}

@@ -1,0 +1,123 @@
+// Package local is the provider for this machine: a real control plane under a
+// background supervisor, with simulated machines as its nodes.
+package local
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/user"
+	"path/filepath"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/local/controlplane"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+	"github.com/tidepool/tidepool/internal/provider/local/machineapi"
+	"github.com/tidepool/tidepool/internal/provider/local/supervisor"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+type local struct {
+	provider.Scaler
+	api      *machineapi.Client
+	folder   folder.Folder
+	spec     *spec.Cluster
+	progress progress.Reporter
+	getenv   func(string) string
+}
+
+// Open returns the provider for a spec. It touches no file.
+func Open(o provider.Options) (provider.Provider, error) {
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	if o.Progress == nil {
+		o.Progress = progress.Discard{}
+	}
+	f, err := folder.Of(o.Getenv, o.Spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	api := machineapi.NewClient(f)
+	return &local{Scaler: api, api: api, folder: f, spec: o.Spec, progress: o.Progress, getenv: o.Getenv}, nil
+}
+
+// Supervise is the hidden command `tidepool local-supervisor DIR`. It logs to standard error.
+func Supervise(ctx context.Context, dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	return supervisor.Run(ctx, folder.Folder(dir), slog.New(slog.NewTextHandler(os.Stderr, nil)))
+}
+
+func (l *local) Account(context.Context) (provider.Account, error) {
+	caller := fmt.Sprintf("uid %d", os.Getuid())
+	if current, err := user.Current(); err == nil {
+		caller = current.Username
+	}
+	return provider.Account{
+		ID:     l.folder.Home(),
+		Caller: caller,
+		Notice: "Pods are really scheduled, but no containers run on these nodes: the machines are simulated.",
+	}, nil
+}
+
+func (l *local) Resources(ctx context.Context) ([]plan.Resource, error) {
+	onCluster := []string{provider.ClusterResource}
+	pools, err := provider.Pools{
+		Spec:      l.spec,
+		Driver:    poolDriver{l},
+		Scaler:    l,
+		Connect:   l.Connect,
+		Progress:  l.progress,
+		Fields:    poolFields,
+		Needs:     onCluster,
+		Contained: true,
+	}.Resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resources := append([]plan.Resource{cluster{l}}, pools...)
+	return append(resources,
+		install.Resource(install.Options{Spec: l.spec, Connect: l.Connect, Needs: onCluster}),
+		autoscalerProcess{l},
+	), nil
+}
+
+func (l *local) Connect(ctx context.Context) (*rest.Config, error) {
+	if err := l.api.Running(); err != nil {
+		return nil, err
+	}
+	config, err := l.Kubeconfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.NewDefaultClientConfig(*config, nil).ClientConfig()
+}
+
+func (l *local) Kubeconfig(context.Context) (*clientcmdapi.Config, error) {
+	record, err := l.folder.Record()
+	switch {
+	case err != nil:
+		return nil, err
+	case record == nil:
+		return nil, l.api.Running()
+	case !record.Ready:
+		// Such a cluster may be made anew, so nothing must be put into it.
+		return nil, finding.ClusterStopped.Errorf("local cluster %q has not become ready", l.spec.Name).
+			Fixf("run tidepool apply, or wait for the one that is running").Err()
+	}
+	return controlplane.Kubeconfig(l.folder.Path(folder.ControlPlane), l.spec.Name)
+}
+
+func (l *local) Lock(_ context.Context, holder string) (func(), error) { return l.folder.Lock(holder) }

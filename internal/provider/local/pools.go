@@ -1,0 +1,164 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// defaultZone holds the machines of a spec that names no zones.
+const defaultZone = "a"
+
+var poolFields = map[string]plan.Effect{
+	"cpu":                    plan.Replaces,
+	"memory":                 plan.Replaces,
+	"gpus":                   plan.Replaces,
+	"disk":                   plan.Replaces,
+	"maxPods":                plan.Replaces,
+	"zones":                  plan.Replaces,
+	"spot":                   plan.Replaces,
+	"kubernetes":             plan.Disrupts,
+	"min":                    plan.InPlace,
+	"max":                    plan.InPlace,
+	"labels":                 plan.InPlace,
+	"taints":                 plan.InPlace,
+	"autoUpgrade":            plan.InPlace,
+	"upgrade.maxSurge":       plan.InPlace,
+	"upgrade.maxUnavailable": plan.InPlace,
+	"upgrade.drainTimeout":   plan.InPlace,
+}
+
+// poolDriver translates between a spec's pools and the fleet's.
+type poolDriver struct{ *local }
+
+// ListPools reads the stored fleet, so that it also serves for a cluster that is stopped.
+func (d poolDriver) ListPools(context.Context) ([]provider.LivePool, error) {
+	record, err := d.folder.Record()
+	if record == nil || !record.Ready {
+		return nil, err
+	}
+	state, err := d.folder.Fleet()
+	if err != nil {
+		return nil, err
+	}
+	var pools []provider.LivePool
+	for _, p := range state.Pools {
+		live := provider.LivePool{CloudName: p.Name, Pool: readBack(p), Size: p.Size(), Created: p.Created}
+		switch {
+		case p.Tags[fleet.PoolTag] == "":
+			live.Ownership = plan.Foreign
+		case p.Tags[fleet.AdoptedTag] != "":
+			live.Ownership = plan.Adopted
+		}
+		// A deletion finishes by itself, and the pool has no way back.
+		if !p.Deleting {
+			pools = append(pools, live)
+		}
+	}
+	return pools, nil
+}
+
+func readBack(p fleet.Pool) spec.Pool {
+	shape, settings := p.Shape, p.Settings
+	pool := spec.Pool{
+		Name:        cmp.Or(p.Tags[fleet.PoolTag], p.Name),
+		CPU:         &shape.CPU,
+		Memory:      &shape.Memory,
+		Disk:        &shape.Disk,
+		GPUs:        &shape.GPUs,
+		MaxPods:     &shape.MaxPods,
+		Spot:        &shape.Spot,
+		Zones:       p.Zones,
+		Min:         &settings.Min,
+		Max:         &settings.Max,
+		Kubernetes:  settings.Kubernetes,
+		Labels:      settings.Labels,
+		AutoUpgrade: &settings.AutoUpgrade,
+		Upgrade:     spec.Upgrade{MaxSurge: &settings.MaxSurge, MaxUnavailable: &settings.MaxUnavailable, DrainTimeout: &settings.DrainTimeout},
+	}
+	for _, t := range settings.Taints {
+		pool.Taints = append(pool.Taints, spec.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+	}
+	return pool
+}
+
+func settingsOf(pool spec.Pool) fleet.Settings {
+	lowest, highest := pool.Bounds()
+	return fleet.Settings{
+		Min:            lowest,
+		Max:            highest,
+		Kubernetes:     pool.Kubernetes,
+		Labels:         pool.Labels,
+		Taints:         pool.NodeTaints(),
+		AutoUpgrade:    ptr.Deref(pool.AutoUpgrade, false),
+		MaxSurge:       ptr.Deref(pool.Upgrade.MaxSurge, spec.DefaultMaxSurge),
+		MaxUnavailable: ptr.Deref(pool.Upgrade.MaxUnavailable, 0),
+		DrainTimeout:   pool.DrainTimeout(),
+	}
+}
+
+func (d poolDriver) ownTags(pool string) map[string]string {
+	return map[string]string{fleet.ClusterTag: d.spec.Name, fleet.PoolTag: pool}
+}
+
+func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.Pool, size int, _ progress.Step) error {
+	state, err := d.api.State(ctx)
+	if err != nil {
+		return err
+	}
+	if old := state.Pool(cloudName); old != nil && old.Deleting {
+		if err := d.api.DeletePool(ctx, cloudName); err != nil {
+			return err
+		}
+	}
+	zones := pool.Zones
+	if len(zones) == 0 {
+		zones = []string{defaultZone}
+	}
+	return d.api.CreatePool(ctx, fleet.Pool{
+		Name: cloudName,
+		Tags: d.ownTags(pool.Name),
+		Shape: fleet.Shape{
+			CPU:     ptr.Deref(pool.CPU, resource.Quantity{}),
+			Memory:  ptr.Deref(pool.Memory, resource.Quantity{}),
+			Disk:    ptr.Deref(pool.Disk, resource.Quantity{}),
+			GPUs:    ptr.Deref(pool.GPUs, 0),
+			MaxPods: ptr.Deref(pool.MaxPods, 0),
+			Spot:    ptr.Deref(pool.Spot, false),
+		},
+		Zones:    zones,
+		Settings: settingsOf(pool),
+		Targets:  fleet.Spread(size, zones),
+	})
+}
+
+func (d poolDriver) UpdatePool(ctx context.Context, live provider.LivePool, pool spec.Pool, _ []plan.Field, _ progress.Step) error {
+	return d.api.UpdatePool(ctx, live.CloudName, settingsOf(pool))
+}
+
+func (d poolDriver) DeletePool(ctx context.Context, live provider.LivePool, _ progress.Step) error {
+	return d.api.DeletePool(ctx, live.CloudName)
+}
+
+func (d poolDriver) AdoptPool(ctx context.Context, live provider.LivePool) error {
+	state, err := d.api.State(ctx)
+	if err != nil {
+		return err
+	}
+	tags := map[string]string{}
+	if pool := state.Pool(live.CloudName); pool != nil {
+		maps.Copy(tags, pool.Tags)
+	}
+	maps.Copy(tags, d.ownTags(live.Pool.Name))
+	tags[fleet.AdoptedTag] = "true"
+	return d.api.TagPool(ctx, live.CloudName, tags)
+}

@@ -1,0 +1,168 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+	"github.com/tidepool/tidepool/internal/provider/local/machineapi"
+)
+
+const (
+	// An autoscaler that ran for steadyAfter did not fail to start.
+	steadyAfter  = 5 * time.Second
+	firstBackoff = 100 * time.Millisecond
+	lastBackoff  = 5 * time.Second
+	exitGrace    = 3 * time.Second
+)
+
+// autoscaler keeps `tidepool autoscale` running while it is switched on.
+type autoscaler struct {
+	folder  folder.Folder
+	log     *slog.Logger
+	changed chan struct{}
+
+	mu sync.Mutex
+	// current is nil while the autoscaler is switched off.
+	current *machineapi.AutoscalerStatus
+	pid     int
+	// interrupt ends the process that is being kept, and waits for that.
+	interrupt func()
+}
+
+func newAutoscaler(f folder.Folder, log *slog.Logger) (*autoscaler, error) {
+	a := &autoscaler{folder: f, log: log, changed: make(chan struct{}, 1), interrupt: func() {}}
+	account, err := f.Autoscaler()
+	if account != nil {
+		a.current = &machineapi.AutoscalerStatus{Account: *account}
+	}
+	return a, err
+}
+
+// set ends the running process, and has another started unless account is nil.
+func (a *autoscaler) set(account *folder.Account) error {
+	a.mu.Lock()
+	if err := a.folder.SaveAutoscaler(account); err != nil {
+		a.mu.Unlock()
+		return err
+	}
+	a.current = nil
+	if account != nil {
+		a.current = &machineapi.AutoscalerStatus{Account: *account}
+	}
+	interrupt := a.interrupt
+	a.mu.Unlock()
+	interrupt()
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (a *autoscaler) status() (status *machineapi.AutoscalerStatus, pid int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.current == nil {
+		return nil, a.pid
+	}
+	snapshot := *a.current
+	return &snapshot, a.pid
+}
+
+func (a *autoscaler) run(ctx context.Context, client *kube.Client) {
+	// The kernel ties a child's life to the thread that started it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for ctx.Err() == nil {
+		term, cancel := context.WithCancel(ctx)
+		ended := make(chan struct{})
+		a.mu.Lock()
+		status := a.current
+		a.interrupt = func() { cancel(); <-ended }
+		a.mu.Unlock()
+		if status != nil {
+			a.keep(term, client, status)
+		} else {
+			select {
+			case <-term.Done():
+			case <-a.changed:
+			}
+		}
+		cancel()
+		close(ended)
+	}
+}
+
+// keep restarts the process until ctx ends.
+func (a *autoscaler) keep(ctx context.Context, client *kube.Client, status *machineapi.AutoscalerStatus) {
+	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+		started := time.Now()
+		err := a.once(ctx, client, status.Account)
+		if ctx.Err() != nil {
+			return
+		}
+		a.log.Warn("the autoscaler has ended, and is started again", "cause", err)
+		a.mu.Lock()
+		if time.Since(started) > steadyAfter {
+			status.Failures, backoff = 0, firstBackoff
+		} else {
+			status.Failures++
+		}
+		status.LastFailure = err.Error()
+		a.mu.Unlock()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(backoff):
+		}
+	}
+}
+
+// once runs one process, and returns why it ended.
+func (a *autoscaler) once(ctx context.Context, client *kube.Client, account folder.Account) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var renewal sync.WaitGroup
+	defer renewal.Wait()
+	defer cancel(nil)
+	access := &credentials{folder: a.folder, client: client, account: account}
+	if err := access.issue(ctx); err != nil {
+		return err
+	}
+	renewal.Go(func() { cancel(access.keepFresh(ctx, a.log)) })
+
+	output, err := a.folder.OpenLog(folder.AutoscalerLog)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd := exec.CommandContext(ctx, a.folder.Path(folder.Binary), "autoscale",
+		"-f", a.folder.Path(folder.AutoscalerSpec), "--kubeconfig", a.folder.Path(folder.AutoscalerKubeconfig))
+	cmd.Env = append(os.Environ(), "TIDEPOOL_HOME="+a.folder.Home())
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.SysProcAttr = tiedToParent()
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = exitGrace
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	a.setPID(cmd.Process.Pid)
+	defer a.setPID(0)
+	_ = cmd.Wait() // Any end is a failure, and the state says which.
+	return errors.Join(context.Cause(ctx), fmt.Errorf("%s\n%s", cmd.ProcessState, a.folder.LogTail(folder.AutoscalerLog)))
+}
+
+func (a *autoscaler) setPID(pid int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.pid = pid
+}
