@@ -4,6 +4,8 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/plan"
@@ -14,28 +16,156 @@ import (
 
 // Run is one command on one cluster.
 type Run struct {
-	Spec        *spec.Cluster
-	Provider    provider.Provider
-	Progress    progress.Reporter
-	Holder      string
-	Adopt       bool
+	Spec     *spec.Cluster
+	Provider provider.Provider
+	// Progress may be nil.
+	Progress progress.Reporter
+	// Holder tells a second run who has the lock.
+	Holder string
+	Adopt  bool
+	// AllowDelete names the pools that an apply may delete or replace.
 	AllowDelete []string
-	Confirm     func(Preview) error
+	// Confirm is shown the changes before any is made, and stops the run with its
+	// error. It is not asked when there are none, and is asked again about changes
+	// that only come to light later. When nil, all is confirmed.
+	Confirm func(Preview) error
 }
 
-// Preview is what a run is about to do.
+// Preview is what a run is about to do, or has set out to do.
 type Preview struct {
-	Account  provider.Account `json:"account"`
-	Changes  []plan.Change    `json:"changes"`
-	Billing  []string         `json:"billing"`
-	Findings finding.List     `json:"findings"`
+	Account provider.Account `json:"account"`
+	Changes []plan.Change    `json:"changes"`
+	// Billing lists what costs money once the changes are made.
+	Billing []string `json:"billing"`
+	// Findings holds remarks. What fails the run is in its error.
+	Findings finding.List `json:"findings"`
 }
 
-// Plan says what Apply would do.
-func (r Run) Plan(context.Context) (Preview, error) { return Preview{}, errors.ErrUnsupported }
+// session is the state of one run.
+type session struct {
+	Run
+	preview   Preview
+	resources []plan.Resource
+	snapshot  plan.Snapshot
+	// unreachable is why the snapshot lacks the resources inside the cluster, or nil.
+	unreachable error
+	// confirmed is set once the run has got past its preview.
+	confirmed bool
+	attempts  []plan.Attempt
+}
 
-// Apply converges the cluster.
-func (r Run) Apply(context.Context) (Preview, error) { return Preview{}, errors.ErrUnsupported }
+func (r Run) begin(ctx context.Context) (*session, error) {
+	if r.Progress == nil {
+		r.Progress = progress.Discard{}
+	}
+	if r.Confirm == nil {
+		r.Confirm = func(Preview) error { return nil }
+	}
+	s := &session{Run: r, preview: Preview{Changes: []plan.Change{}, Billing: []string{}, Findings: finding.List{}}}
+	var err error
+	s.preview.Account, err = r.Provider.Account(ctx)
+	return s, err
+}
 
-// Destroy removes what tidepool made.
-func (r Run) Destroy(context.Context) (Preview, error) { return Preview{}, errors.ErrUnsupported }
+// locked does work that changes the cluster.
+func (r Run) locked(ctx context.Context, work func(*session, context.Context) error) (Preview, error) {
+	s, err := r.begin(ctx)
+	if err != nil {
+		return s.preview, err
+	}
+	release, err := r.Provider.Lock(ctx, r.Holder)
+	if err != nil {
+		return s.preview, err
+	}
+	defer release()
+	if err := work(s, ctx); err != nil {
+		return s.preview, errors.Join(err, s.stillBilling())
+	}
+	return s.preview, nil
+}
+
+// Plan says what Apply would do. It changes nothing and takes no lock.
+func (r Run) Plan(ctx context.Context) (Preview, error) {
+	s, err := r.begin(ctx)
+	if err == nil {
+		err = s.read(ctx, plan.Read)
+	}
+	if err != nil {
+		return s.preview, err
+	}
+	err = s.show(s.converge())
+	return s.preview, errors.Join(err, s.unreachable)
+}
+
+type reader func(context.Context, []plan.Resource) (plan.Snapshot, error)
+
+// read takes a new snapshot. An API endpoint that does not answer is no error
+// yet, so that the provider's own steps can go on.
+func (s *session) read(ctx context.Context, read reader) error {
+	resources, err := s.Provider.Resources(ctx)
+	if err != nil {
+		return err
+	}
+	snapshot, err := read(ctx, resources)
+	if err != nil {
+		return err
+	}
+	s.unreachable = nil
+	if err := snapshot.Err(); err != nil {
+		if slices.ContainsFunc(snapshot, func(r plan.Reading) bool { return r.Err != nil && r.Stage == plan.BeforeNodes }) {
+			return err
+		}
+		_, unreachable := provider.Reach(ctx, s.Provider.Connect)
+		if !provider.Unreachable(unreachable) {
+			return err
+		}
+		s.unreachable = unreachable
+	}
+	s.resources, s.snapshot = resources, snapshot
+	return nil
+}
+
+// converge plans from the snapshot, and says where that plan is incomplete.
+func (s *session) converge() plan.Plan {
+	// What still differs on a resource that has had its step is for the read-back to report.
+	open := slices.DeleteFunc(slices.Clone(s.snapshot), func(r plan.Reading) bool { return s.attempted(r.Name) })
+	p := plan.Converge(open, s.Adopt)
+	s.preview.Billing = s.billing(func(r plan.Reading) bool { return !r.Unwanted })
+	for _, r := range open {
+		if r.Dormant && slices.ContainsFunc(s.snapshot, func(other plan.Reading) bool { return other.Behind == r.Name }) {
+			p.Findings = append(p.Findings, finding.NotRead.Infof("what needs %s cannot be read until that runs, so more changes may follow", r.Name).
+				Fixf("apply plans again once it runs, and asks before it makes them"))
+		}
+	}
+	return p
+}
+
+// show puts a plan into the preview, and returns the findings that forbid it.
+func (s *session) show(p plan.Plan) error {
+	s.preview.Changes = p.Changes
+	var faults finding.List
+	for _, f := range p.Findings {
+		if f.Severity == finding.SeverityError {
+			faults = append(faults, f)
+		} else if !slices.Contains(s.preview.Findings, f) {
+			s.preview.Findings = append(s.preview.Findings, f)
+		}
+	}
+	return faults.Err()
+}
+
+func (s *session) execute(ctx context.Context, changes []plan.Change) error {
+	attempts, err := plan.Execute(ctx, s.resources, changes, s.Progress)
+	s.attempts = append(s.attempts, attempts...)
+	return err
+}
+
+func (s *session) billing(counts func(plan.Reading) bool) []string {
+	lines := []string{}
+	for _, r := range s.snapshot {
+		if counts(r) && r.Billing != "" {
+			lines = append(lines, fmt.Sprintf("%s: %s", r.Name, r.Billing))
+		}
+	}
+	return lines
+}

@@ -15,7 +15,8 @@ type Resource interface {
 	// Read compares what is live with what the spec states. It changes nothing,
 	// and is only called when every resource in Needs exists.
 	Read(ctx context.Context) (State, error)
-	// Apply makes one change, and returns once the provider has finished it.
+	// Apply makes one change, and returns once the provider has finished it. An
+	// adoption only adds tags; differing fields follow in a change of their own.
 	Apply(ctx context.Context, change Change, step progress.Step) error
 }
 
@@ -30,7 +31,7 @@ type Description struct {
 	// Unwanted marks a live resource that the spec no longer declares.
 	Unwanted bool
 	// Contained marks a resource that goes with the ones that it needs, so that
-	// destroy neither reads nor deletes it.
+	// destroy neither reads nor deletes it, unless one of those is spared.
 	Contained bool
 	// Initial lists the stated fields, for the plan of a creation.
 	Initial []Field
@@ -69,8 +70,12 @@ type State struct {
 	// Unfinished says why the resource needs an update although no field
 	// differs: it is stopped, or an earlier run was interrupted.
 	Unfinished string
+	// UnfinishedEffect is the effect of finishing: Replaces, for a replacement
+	// whose old resource is still there.
+	UnfinishedEffect Effect
 	// Dormant means that the resources that need this one cannot be read until
-	// it has been updated, as with a control plane that is stopped.
+	// it has been updated or replaced, as with a control plane that is stopped
+	// or never became ready.
 	Dormant bool
 	// Protected says why the resource may not be deleted, or is empty.
 	Protected string
@@ -120,4 +125,6 @@ type Change struct {
 	Reason      string  `json:"reason,omitempty"`
 	Destructive bool    `json:"destructive,omitempty"`
 	Disruptive  bool    `json:"disruptive,omitempty"`
+	// Teardown marks a deletion that is part of a destroy, when nothing is drained.
+	Teardown bool `json:"-"`
 }

@@ -28,6 +28,14 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// Shown returns the value for a message.
+func (v Value) Shown() string {
+	if v == "" {
+		return "unset"
+	}
+	return string(v)
+}
+
 // Text is the value of a string; an empty one is absent.
 func Text[T ~string](s T) Value {
 	if s == "" {

@@ -2,6 +2,8 @@ package provider
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidepool/tidepool/internal/plan"
@@ -17,12 +19,23 @@ type LivePool struct {
 	// tag; without a tag it is empty or the cloud name.
 	Pool      spec.Pool
 	Ownership plan.Ownership
+	// Groups holds the IDs of the pool's groups. When it is nil, they are the
+	// groups whose ID is the cloud name, or that and a slash and more.
+	Groups []string
 	// Size is the sum of the targets of the pool's groups.
 	Size    int
 	Created time.Time
 	// Unfinished says why the pool needs UpdatePool although no field may
 	// differ, such as a creation that was interrupted.
 	Unfinished string
+}
+
+// has reports whether a group is one of this pool's, and not of its successor or predecessor.
+func (l LivePool) has(group string) bool {
+	if l.Groups != nil {
+		return slices.Contains(l.Groups, group)
+	}
+	return group == l.CloudName || strings.HasPrefix(group, l.CloudName+"/")
 }
 
 // PoolDriver is the part of a pool's life that differs between providers. Each

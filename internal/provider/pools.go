@@ -1,15 +1,27 @@
 package provider
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
+	"golang.org/x/sync/singleflight"
 	"k8s.io/client-go/rest"
 
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/progress"
 	"github.com/tidepool/tidepool/internal/spec"
 )
+
+const poolPrefix = "pool/"
+
+// PoolResource returns a pool's name in a plan.
+func PoolResource(pool string) string { return poolPrefix + pool }
+
+// PoolName returns the pool that a resource of a plan is, if it is one.
+func PoolName(resource string) (pool string, ok bool) { return strings.CutPrefix(resource, poolPrefix) }
 
 // Pools turns a provider's pool operations into resources of a plan.
 type Pools struct {
@@ -20,15 +32,204 @@ type Pools struct {
 	Progress progress.Reporter
 	// Fields holds the pool fields that the provider keeps, by their path in a
 	// pool such as "upgrade.maxSurge", with the effect of a change.
-	Fields    map[string]plan.Effect
+	Fields map[string]plan.Effect
+	// Needs and Contained go into each pool's plan.Description.
 	Needs     []string
 	Contained bool
 	// Name makes a cloud name; when nil, that is pool-hash.
-	Name    func(pool, hash string) string
+	Name func(pool, hash string) string
+	// Billing says what a pool costs money for. It may be nil.
 	Billing func(spec.Pool) string
 }
 
 // Resources returns a resource for each pool that is declared or live.
-func (p Pools) Resources(context.Context) ([]plan.Resource, error) {
-	return nil, errors.ErrUnsupported
+func (p Pools) Resources(ctx context.Context) ([]plan.Resource, error) {
+	if err := p.checkFields(); err != nil {
+		return nil, err
+	}
+	if p.Progress == nil {
+		p.Progress = progress.Discard{}
+	}
+	all, err := p.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var resources []plan.Resource
+	reads := new(singleflight.Group)
+	added := map[string]bool{}
+	add := func(name string, pool spec.Pool, declared bool) {
+		if !added[name] {
+			added[name] = true
+			resources = append(resources, &poolResource{Pools: p, name: name, pool: pool, declared: declared, reads: reads})
+		}
+	}
+	for _, pool := range p.Spec.Pools {
+		add(pool.Name, pool, true)
+	}
+	for _, live := range all {
+		add(live.Pool.Name, live.Pool, false)
+	}
+	return resources, nil
+}
+
+// list returns the live pools, oldest first, each under its name in the plan.
+func (p Pools) list(ctx context.Context) ([]LivePool, error) {
+	all, err := p.Driver.ListPools(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the pools: %w", err)
+	}
+	all = slices.Clone(all)
+	slices.SortFunc(all, func(a, b LivePool) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.CloudName, b.CloudName))
+	})
+	taken := map[string]bool{}
+	for _, live := range all {
+		if live.Ownership != plan.Foreign {
+			taken[live.Pool.Name] = true
+		}
+	}
+	for i, live := range all {
+		if live.Ownership != plan.Foreign {
+			continue
+		}
+		name := cmp.Or(live.Pool.Name, live.CloudName)
+		for _, pool := range p.Spec.Pools {
+			if pool.ID != "" && (pool.ID == live.Pool.ID || pool.ID == live.CloudName) {
+				name = pool.Name
+			}
+		}
+		// A foreign pool never shares a resource with another, which could get it deleted.
+		if taken[name] {
+			name = live.CloudName + " (foreign)"
+		}
+		taken[name], all[i].Pool.Name = true, name
+	}
+	return all, nil
+}
+
+// poolResource is all the live pools that have one name: one, or several during a replacement.
+type poolResource struct {
+	Pools
+	name string
+	// pool is as the spec states it, or as it is live when it is not declared.
+	pool     spec.Pool
+	declared bool
+	// reads lets the pools of a plan share one listing.
+	reads *singleflight.Group
+}
+
+func (r *poolResource) Describe() plan.Description {
+	d := plan.Description{Name: PoolResource(r.name), Needs: r.Needs, Contained: r.Contained, Unwanted: !r.declared}
+	if r.declared {
+		d.Initial = r.initial(r.pool)
+	}
+	if r.Billing != nil {
+		d.Billing = r.Billing(r.pool)
+	}
+	return d
+}
+
+func (r *poolResource) Read(ctx context.Context) (plan.State, error) {
+	all, err, _ := r.reads.Do("", func() (any, error) { return r.list(ctx) })
+	if err != nil {
+		return plan.State{}, err
+	}
+	mine := r.mine(all.([]LivePool))
+	if len(mine) == 0 {
+		return plan.State{}, nil
+	}
+	state := plan.State{Exists: true, Ownership: plan.Foreign}
+	for _, live := range mine {
+		state.Ownership = min(state.Ownership, live.Ownership)
+	}
+	if !r.declared {
+		return state, nil
+	}
+	keeper, others := r.split(mine)
+	if keeper == nil {
+		state.Fields = r.diff(r.pool, mine[len(mine)-1].Pool)
+		return state, nil
+	}
+	state.Fields, state.Unfinished = r.pending(*keeper), keeper.Unfinished
+	if len(others) > 0 {
+		state.Unfinished = fmt.Sprintf("the replacement of %s by %s has not finished", others[0].CloudName, keeper.CloudName)
+		state.UnfinishedEffect = plan.Replaces
+	}
+	return state, nil
+}
+
+func (r *poolResource) mine(all []LivePool) []LivePool {
+	return slices.DeleteFunc(slices.Clone(all), func(l LivePool) bool { return l.Pool.Name != r.name })
+}
+
+// split picks the live pool that can become the declared one, if any, from those that must go.
+func (r *poolResource) split(mine []LivePool) (keeper *LivePool, others []LivePool) {
+	for i, live := range slices.Backward(mine) {
+		if len(having(r.pending(live), plan.Replaces)) == 0 {
+			return &live, slices.Delete(slices.Clone(mine), i, i+1)
+		}
+	}
+	// A successor made for these very fields did not keep one of them. Another
+	// would fare no better, and every run would buy one more.
+	if last := len(mine) - 1; last > 0 && mine[last].CloudName == r.CloudName(r.pool) {
+		return &mine[last], mine[:last]
+	}
+	return nil, mine
+}
+
+// pending returns the fields that differ. What a half-made pool lacks, such as
+// some of its zones, is for UpdatePool to finish and no reason to replace it.
+func (r *poolResource) pending(live LivePool) []plan.Field {
+	fields := r.diff(r.pool, live.Pool)
+	if live.Unfinished != "" && live.CloudName == r.CloudName(r.pool) {
+		for i := range fields {
+			if fields[i].Effect == plan.Replaces {
+				fields[i].Effect = plan.InPlace
+			}
+		}
+	}
+	return fields
+}
+
+// Apply acts on what is live now, which earlier steps may have changed, but
+// deletes nothing unless the change says so.
+func (r *poolResource) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	all, err := r.list(ctx)
+	if err != nil {
+		return err
+	}
+	mine := r.mine(all)
+	foreign := len(mine) > 0 && mine[0].Ownership == plan.Foreign
+	switch {
+	case change.Action == plan.Adopt && foreign:
+		return r.Driver.AdoptPool(ctx, mine[0])
+	case change.Action == plan.Adopt:
+		return nil
+	case foreign:
+		return fmt.Errorf("pool %s does not carry tidepool's tags, so it is left alone", mine[0].CloudName)
+	case change.Teardown:
+		return r.remove(ctx, slices.DeleteFunc(mine, func(l LivePool) bool { return l.Ownership != plan.Owned }), step)
+	case change.Action == plan.Delete:
+		return r.retire(ctx, mine, step)
+	case len(mine) == 0:
+		name, err := r.freeName(r.pool, all)
+		if err != nil {
+			return err
+		}
+		return r.explain(r.Driver.CreatePool(ctx, name, r.Fresh(r.pool), r.pool.InitialSize(), step))
+	case change.Action == plan.Replace:
+		return r.replace(ctx, all, step)
+	}
+	if keeper, _ := r.split(mine); keeper != nil {
+		return r.update(ctx, *keeper, step)
+	}
+	return plan.NotKept(change.Resource, having(r.diff(r.pool, mine[len(mine)-1].Pool), plan.Replaces)).Err()
+}
+
+func (r *poolResource) update(ctx context.Context, live LivePool, step progress.Step) error {
+	fields := having(r.pending(live), plan.InPlace, plan.Disrupts)
+	if len(fields) == 0 && live.Unfinished == "" {
+		return nil
+	}
+	return r.explain(r.Driver.UpdatePool(ctx, live, r.over(r.pool, live.Pool), fields, step))
 }

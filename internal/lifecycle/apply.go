@@ -1,0 +1,185 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider"
+)
+
+// Apply makes the provider's resources, waits for nodes, installs what runs on
+// them, deletes what is unwanted, and reads everything back.
+func (r Run) Apply(ctx context.Context) (Preview, error) { return r.locked(ctx, (*session).apply) }
+
+func (s *session) apply(ctx context.Context) error {
+	follower := &provider.Follower{Scaler: s.Provider, Connect: s.Provider.Connect, Progress: s.Progress, Timeout: s.Spec.RegistrationTimeout()}
+	if err := s.beforeNodes(ctx, follower); err != nil {
+		return err
+	}
+	if err := s.awaitNodes(ctx, follower); err != nil {
+		return err
+	}
+	if len(s.preview.Changes) == 0 && s.snapshot.Complete() {
+		return nil
+	}
+	// What runs in the cluster follows from what has just been done, such as its
+	// version. Deletions come only now, so that evicted pods find nodes, and an
+	// autoscaler that knows the new pools.
+	changes, err := s.replan(ctx, func(c plan.Change) bool { return !s.early(c) })
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.execute(ctx, changes), s.unreachable); err != nil {
+		return err
+	}
+	return s.settle(ctx, "read back", plan.Read, plan.ReadBack)
+}
+
+// early reports whether a change comes before the wait for nodes.
+func (s *session) early(c plan.Change) bool {
+	return c.Action != plan.Delete && s.snapshot.Find(c.Resource).Stage == plan.BeforeNodes
+}
+
+// beforeNodes plans again for as long as it wakes a resource that hid others.
+func (s *session) beforeNodes(ctx context.Context, follower *provider.Follower) error {
+	for woke := true; woke; {
+		changes, err := s.replan(ctx, s.early)
+		if err != nil {
+			return err
+		}
+		var goals []provider.Goal
+		for _, g := range s.goals(changes) {
+			if g.New {
+				goals = append(goals, g)
+			}
+		}
+		if err := follower.Beside(ctx, goals, func(ctx context.Context) error { return s.execute(ctx, changes) }); err != nil {
+			return err
+		}
+		woke = slices.ContainsFunc(changes, func(c plan.Change) bool { return s.snapshot.Find(c.Resource).Dormant })
+	}
+	// A resource that stays dormant would otherwise show as an endpoint that does not answer.
+	for _, r := range s.snapshot {
+		if r.Dormant && s.attempted(r.Name) {
+			return plan.ReadBack(plan.Snapshot{r}).Err()
+		}
+	}
+	return nil
+}
+
+func (s *session) attempted(resource string) bool {
+	return slices.ContainsFunc(s.attempts, func(a plan.Attempt) bool { return a.Resource == resource })
+}
+
+// replan reads and plans, gets leave for whatever is new, and returns the changes that are due.
+func (s *session) replan(ctx context.Context, due func(plan.Change) bool) ([]plan.Change, error) {
+	if err := s.read(ctx, plan.Read); err != nil {
+		return nil, err
+	}
+	p := s.converge()
+	seen := s.preview.Changes
+	news := slices.DeleteFunc(slices.Clone(p.Changes), func(c plan.Change) bool {
+		return slices.ContainsFunc(seen, func(old plan.Change) bool { return covers(old, c) })
+	})
+	err := s.show(plan.Plan{Changes: append(slices.Clone(seen), news...), Findings: append(p.Findings, s.forbidden(news)...)})
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(news, s.needsConfirmation) {
+		question := s.preview
+		question.Changes = news
+		if err := s.Confirm(question); err != nil {
+			return nil, err
+		}
+	}
+	s.confirmed = true
+	return slices.DeleteFunc(p.Changes, func(c plan.Change) bool { return !due(c) }), nil
+}
+
+// covers reports whether leave for one change is leave for another.
+func covers(old, c plan.Change) bool {
+	return old.Resource == c.Resource && old.Action == c.Action && (old.Disruptive || !c.Disruptive)
+}
+
+// needsConfirmation spares the user a second question about harmless upkeep
+// inside the cluster, which only follows from changes that were confirmed.
+func (s *session) needsConfirmation(c plan.Change) bool {
+	return !s.confirmed || s.early(c) || c.Destructive || c.Disruptive || c.Action == plan.Adopt
+}
+
+// forbidden returns an error for each pool that would go without having been named.
+func (s *session) forbidden(changes []plan.Change) finding.List {
+	var found finding.List
+	for _, c := range changes {
+		if pool, ok := provider.PoolName(c.Resource); ok && c.Destructive && !slices.Contains(s.AllowDelete, pool) {
+			found = append(found, finding.DeleteNotAllowed.Errorf("apply would %s pool %q, which removes its nodes\n%s", c.Action, pool, c.Reason).
+				Fixf("pass --allow-delete %s; its nodes are drained first", pool))
+		}
+	}
+	return found
+}
+
+// goals returns the nodes that an apply waits for: those of the pools that it
+// creates, and each pool's min. The rest is the autoscaler's business.
+func (s *session) goals(changes []plan.Change) []provider.Goal {
+	goals := make([]provider.Goal, len(s.Spec.Pools))
+	for i, pool := range s.Spec.Pools {
+		goals[i].Pool = pool.Name
+		goals[i].Nodes, _ = pool.Bounds()
+		if slices.ContainsFunc(changes, func(c plan.Change) bool {
+			return c.Action == plan.Create && c.Resource == provider.PoolResource(pool.Name)
+		}) {
+			goals[i].Nodes, goals[i].New = max(goals[i].Nodes, pool.InitialSize()), true
+		}
+	}
+	return goals
+}
+
+func (s *session) awaitNodes(ctx context.Context, follower *provider.Follower) (err error) {
+	step := s.Progress.Start("wait for nodes")
+	defer func() { step.End(err) }()
+	client, err := provider.Reach(ctx, s.Provider.Connect)
+	if err != nil {
+		return err
+	}
+	// No declared pool is being drained now, so a cordon of ours is left from a
+	// deletion that the spec has since taken back.
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, pool := range s.Spec.Pools {
+		if err := client.Uncordon(ctx, pool.Name, nodes.Items); err != nil {
+			return err
+		}
+	}
+	return follower.Wait(ctx, s.goals(s.preview.Changes), step)
+}
+
+// settle reads until check finds nothing, a few times, as a cloud may show a change late.
+func (s *session) settle(ctx context.Context, title string, read reader, check func(plan.Snapshot) finding.List) (err error) {
+	step := s.Progress.Start(title)
+	defer func() { step.End(err) }()
+	for wait := 100 * time.Millisecond; ; wait *= 4 {
+		if err := s.read(ctx, read); err != nil {
+			return err
+		}
+		if s.unreachable != nil {
+			return s.unreachable
+		}
+		if err := check(s.snapshot).Err(); err == nil || wait > 2*time.Second {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/tidepool/tidepool/internal/progress"
+)
+
+// Attempt is a change that was started, and how it ended.
+type Attempt struct {
+	Change
+	Err error
+}
+
+// Execute makes the changes in parallel, each after those of the resources that
+// it needs. A failure holds back only what depends on it. Deletions come last,
+// in reverse, and only when all else has succeeded.
+func Execute(ctx context.Context, resources []Resource, changes []Change, reporter progress.Reporter) ([]Attempt, error) {
+	order, err := sorted(resources)
+	if err != nil {
+		return nil, err
+	}
+	builds, deletions := make([][]Change, len(order)), make([][]Change, len(order))
+	for _, c := range changes {
+		switch i := slices.IndexFunc(order, func(r Resource) bool { return r.Describe().Name == c.Resource }); {
+		case i < 0:
+			return nil, fmt.Errorf("the plan changes %s, which is not a resource", c.Resource)
+		case c.Action == Delete:
+			deletions[i] = append(deletions[i], c)
+		default:
+			builds[i] = append(builds[i], c)
+		}
+	}
+	e := execution{order: order, reporter: reporter}
+	g := graphOf(order)
+	if err = e.pass(ctx, g, builds); err == nil {
+		err = e.pass(ctx, g.reversed(), deletions)
+	}
+	return e.attempts, err
+}
+
+type execution struct {
+	order    []Resource
+	reporter progress.Reporter
+
+	mu       sync.Mutex
+	attempts []Attempt
+}
+
+func (e *execution) pass(ctx context.Context, g graph, changes [][]Change) error {
+	stopped := make([]bool, len(g))
+	errs := make([]error, len(g))
+	g.walk(func(i int) {
+		stopped[i] = slices.ContainsFunc(g[i], func(j int) bool { return stopped[j] })
+		for _, c := range changes[i] {
+			if stopped[i] = stopped[i] || ctx.Err() != nil; stopped[i] {
+				return
+			}
+			errs[i] = e.apply(ctx, e.order[i], c)
+			stopped[i] = errs[i] != nil
+		}
+	})
+	if ctx.Err() != nil && slices.Contains(stopped, true) {
+		// One cause, not the same one from every step that it cut short.
+		errs = append(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, ctx.Err()) }), context.Cause(ctx))
+	}
+	return errors.Join(errs...)
+}
+
+func (e *execution) apply(ctx context.Context, r Resource, c Change) error {
+	title := string(c.Action) + " " + c.Resource
+	step := e.reporter.Start(title)
+	err := r.Apply(ctx, c, step)
+	step.End(err)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.attempts = append(e.attempts, Attempt{Change: c, Err: err})
+	if err != nil {
+		return fmt.Errorf("%s: %w", title, err)
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+package provider
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/kube"
+)
+
+// machinesNamed bounds the machines whose evidence one finding quotes.
+const machinesNamed = 3
+
+// Goal is how many Ready nodes a pool needs.
+type Goal struct {
+	Pool string
+	// Nodes is lowered to the sum of the groups' targets, as nobody has asked for more.
+	Nodes int
+	// New marks a pool that this run creates, whose groups may not be listed yet.
+	New bool
+	// except holds the pools of that name that are being replaced.
+	except []LivePool
+}
+
+// sighting is what the provider and the API server showed at one time.
+type sighting struct {
+	groups   []Group
+	machines []Machine
+	// nodes is by provider ID, and nil when the API server did not answer.
+	nodes map[string]*corev1.Node
+}
+
+// machineKey ignores case, which Azure does not keep between a machine and its node.
+func machineKey(providerID string) string { return strings.ToLower(providerID) }
+
+func byProviderID(nodes []corev1.Node) map[string]*corev1.Node {
+	index := make(map[string]*corev1.Node, len(nodes))
+	for i, node := range nodes {
+		if node.Spec.ProviderID != "" {
+			index[machineKey(node.Spec.ProviderID)] = &nodes[i]
+		}
+	}
+	return index
+}
+
+// arrival is how far a goal's machines have come.
+type arrival struct {
+	pool        string
+	want, ready int
+	// coming counts the machines that may yet become Ready.
+	coming       int
+	failures     []Failure
+	unregistered []Machine
+	unready      []*corev1.Node
+	nodesKnown   bool
+}
+
+func (g Goal) arrival(s sighting) arrival {
+	a := arrival{pool: g.Pool, nodesKnown: s.nodes != nil}
+	groups, target := map[string]bool{}, 0
+	for _, group := range s.groups {
+		if group.Pool == g.Pool && !anyHas(g.except, group.ID) {
+			groups[group.ID] = true
+			target += group.Target
+			a.note(group.Failure)
+		}
+	}
+	if a.want = min(g.Nodes, target); g.New && len(groups) == 0 {
+		a.want = g.Nodes
+	}
+	for _, m := range s.machines {
+		if !groups[m.Group] || m.State == Deleting {
+			continue
+		}
+		node := s.nodes[machineKey(m.ProviderID)]
+		if node != nil && kube.Ready(node) {
+			a.ready++
+			continue
+		}
+		a.note(m.Failure)
+		switch {
+		case m.State == Failed && m.Failure == nil:
+			a.note(&Failure{Message: strings.Join(append([]string{"machine " + m.ID + " has failed"}, m.Evidence...), "\n")})
+		case m.State == Failed, m.Failure != nil && m.Failure.exhausted():
+		case node != nil:
+			a.coming++
+			a.unready = append(a.unready, node)
+		default:
+			a.coming++
+			a.unregistered = append(a.unregistered, m)
+		}
+	}
+	return a
+}
+
+func (a *arrival) note(f *Failure) {
+	if f != nil && !slices.Contains(a.failures, *f) {
+		a.failures = append(a.failures, *f)
+	}
+}
+
+// exhausted reports whether waiting is of no use.
+func (f Failure) exhausted() bool {
+	return f.Code == finding.NoCapacity || f.Code == finding.QuotaExceeded
+}
+
+func (a arrival) met() bool { return a.ready >= a.want }
+
+// hopeless reports whether the provider has said that it cannot give what is missing.
+func (a arrival) hopeless() bool {
+	return a.ready+a.coming < a.want && slices.ContainsFunc(a.failures, Failure.exhausted)
+}
+
+// faults returns the failures that the provider knows of.
+func (a arrival) faults() finding.List {
+	var found finding.List
+	for _, f := range a.failures[:min(len(a.failures), machinesNamed)] {
+		found = append(found, f.finding(a.pool))
+	}
+	return found
+}
+
+func (f Failure) finding(pool string) finding.Finding {
+	return cmp.Or(f.Code, finding.LaunchFailed).Errorf("pool %q is not getting its machines\n%s", pool, f.Message).
+		Fixf("%s", cmp.Or(f.Fix, "mend the cause or choose another machine or zone, then run apply again"))
+}
+
+// stragglers describes the machines and nodes from before a time that are still not Ready.
+func (a arrival) stragglers(before time.Time) finding.List {
+	var found finding.List
+	var machines, nodes []string
+	for _, m := range a.unregistered {
+		if m.State == Running && !m.Created.After(before) {
+			machines = append(machines, strings.Join(append([]string{"machine " + m.ID + " runs, and has no node"}, m.Evidence...), "\n  "))
+		}
+	}
+	for _, node := range a.unready {
+		if !node.CreationTimestamp.After(before) {
+			nodes = append(nodes, "node "+node.Name+": "+unreadyReason(node))
+		}
+	}
+	if len(machines) > 0 {
+		headline := "have not joined the cluster"
+		if !a.nodesKnown {
+			headline = "are not known to have joined the cluster, whose API does not answer"
+		}
+		found = append(found, finding.NodesNotRegistered.Errorf("machines of pool %q run, but %s\n%s", a.pool, headline, firstFew(machines)).
+			Fixf("check that the machines can reach the API endpoint, and that their identity and version may join; the cluster is left for inspection"))
+	}
+	if len(nodes) > 0 {
+		found = append(found, finding.NodesNotReady.Errorf("nodes of pool %q have joined, but are not Ready\n%s", a.pool, firstFew(nodes)).
+			Fixf("check the nodes' conditions and the network plugin's pods; the cluster is left for inspection"))
+	}
+	return found
+}
+
+// verdict says why the goal is not met, and is never empty.
+func (a arrival) verdict(now time.Time, waited time.Duration) finding.List {
+	found := append(a.faults(), a.stragglers(now)...)
+	if len(found) == 0 {
+		found = append(found, finding.LaunchFailed.Errorf("pool %q has no running machine for some of its nodes, and the provider gives no reason", a.pool).
+			Fixf("look at the pool in the provider's console, or raise autoscaler.registrationTimeout"))
+	}
+	found[0].Message += fmt.Sprintf("\n%d of %d nodes were Ready after %s", a.ready, a.want, waited.Round(100*time.Millisecond))
+	return found
+}
+
+func unreadyReason(node *corev1.Node) string {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return cmp.Or(c.Message, c.Reason, "Ready is "+string(c.Status))
+		}
+	}
+	return "its kubelet has reported nothing"
+}
+
+func firstFew(lines []string) string {
+	slices.Sort(lines)
+	if more := len(lines) - machinesNamed; more > 0 {
+		lines = append(lines[:machinesNamed], fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(lines, "\n")
+}

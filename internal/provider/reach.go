@@ -1,0 +1,69 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/kube"
+)
+
+const (
+	probeTimeout = 8 * time.Second
+	probes       = 3
+)
+
+// Reach returns a client of an API server that has just answered. When it does
+// not answer, the error is an endpoint-unreachable finding.
+func Reach(ctx context.Context, connect func(context.Context) (*rest.Config, error)) (*kube.Client, error) {
+	client, err := newClient(ctx, connect)
+	if err != nil {
+		return nil, err
+	}
+	for probe := 1; ; probe++ {
+		brief, cancel := context.WithTimeout(ctx, probeTimeout)
+		_, err := client.Version(brief)
+		cancel()
+		switch {
+		case err == nil:
+			return client, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
+			return nil, err
+		case probe == probes:
+			return nil, finding.EndpointUnreachable.Errorf("the Kubernetes API at %s cannot be reached from here\n%v", client.Config.Host, err).
+				Fixf("run from a network that reaches it, set HTTPS_PROXY, or add this address to network.endpoint.allow; the next run resumes").Err()
+		}
+		if err := pause(ctx, time.Duration(probe)*200*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Unreachable reports whether err is Reach's finding.
+func Unreachable(err error) bool {
+	var found *finding.Error
+	return errors.As(err, &found) && len(found.Findings) > 0 && found.Findings[0].Code == finding.EndpointUnreachable
+}
+
+func newClient(ctx context.Context, connect func(context.Context) (*rest.Config, error)) (*kube.Client, error) {
+	config, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(config)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
