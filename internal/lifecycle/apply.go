@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -19,7 +18,7 @@ func (r Run) Apply(ctx context.Context) (Preview, error) { return r.locked(ctx, 
 
 func (s *session) apply(ctx context.Context) error {
 	follower := &provider.Follower{Scaler: s.Provider, Connect: s.Provider.Connect, Progress: s.Progress, Timeout: s.Spec.RegistrationTimeout()}
-	if err := s.beforeNodes(ctx, follower); err != nil {
+	if err := s.stage(ctx, follower, s.early); err != nil {
 		return err
 	}
 	if err := s.awaitNodes(ctx, follower); err != nil {
@@ -31,11 +30,7 @@ func (s *session) apply(ctx context.Context) error {
 	// What runs in the cluster follows from what has just been done, such as its
 	// version. Deletions come only now, so that evicted pods find nodes, and an
 	// autoscaler that knows the new pools.
-	changes, err := s.replan(ctx, func(c plan.Change) bool { return !s.early(c) })
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(s.execute(ctx, changes), s.unreachable); err != nil {
+	if err := s.stage(ctx, follower, func(plan.Change) bool { return true }); err != nil {
 		return err
 	}
 	return s.settle(ctx, "read back", plan.Read, plan.ReadBack)
@@ -46,10 +41,10 @@ func (s *session) early(c plan.Change) bool {
 	return c.Action != plan.Delete && s.snapshot.Find(c.Resource).Stage == plan.BeforeNodes
 }
 
-// beforeNodes plans again for as long as it wakes a resource that hid others.
-func (s *session) beforeNodes(ctx context.Context, follower *provider.Follower) error {
+// stage makes the changes that are due, and plans again for as long as it wakes a resource that hid others.
+func (s *session) stage(ctx context.Context, follower *provider.Follower, due func(plan.Change) bool) error {
 	for woke := true; woke; {
-		changes, err := s.replan(ctx, s.early)
+		changes, err := s.replan(ctx, due)
 		if err != nil {
 			return err
 		}
@@ -83,6 +78,11 @@ func (s *session) replan(ctx context.Context, due func(plan.Change) bool) ([]pla
 		return nil, err
 	}
 	p := s.converge()
+	if !s.confirmed {
+		for _, f := range finding.Of(s.unreachable) {
+			p.Findings = append(p.Findings, f.Code.Warnf("the Kubernetes API does not answer, so only the provider's steps can be planned").Fixf("%s", f.Fix))
+		}
+	}
 	seen := s.preview.Changes
 	news := slices.DeleteFunc(slices.Clone(p.Changes), func(c plan.Change) bool {
 		return slices.ContainsFunc(seen, func(old plan.Change) bool { return covers(old, c) })
