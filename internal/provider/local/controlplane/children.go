@@ -13,22 +13,21 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 type death struct {
-	name string
-	err  error
+	name      string
+	err       error
+	lastWords string
 }
 
-// children runs the Kubernetes programs. Until keepAlive is set a death goes
-// to died; after that the child is started again.
+// children runs the Kubernetes programs. One that dies is started again, and
+// the first death also goes to died, which fails a start that is under way.
 type children struct {
-	dir       string
-	log       *slog.Logger
-	keepAlive atomic.Bool
-	died      chan death
+	dir  string
+	log  *slog.Logger
+	died chan death
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -40,7 +39,7 @@ type children struct {
 
 func newChildren(dir string, log *slog.Logger) *children {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &children{dir: dir, log: log, died: make(chan death, 3), ctx: ctx, cancel: cancel, pids: map[string]int{}}
+	return &children{dir: dir, log: log, died: make(chan death, 1), ctx: ctx, cancel: cancel, pids: map[string]int{}}
 }
 
 // start returns once the child has been launched, or has failed to be.
@@ -60,10 +59,11 @@ func (c *children) start(name, path string, args []string) {
 			if c.ctx.Err() != nil {
 				return
 			}
-			if !c.keepAlive.Load() {
-				c.died <- death{name, err}
-				return
+			select {
+			case c.died <- death{name, err, tail(logPath(c.dir, name))}:
+			default:
 			}
+			launched()
 			if time.Since(began) > time.Minute {
 				pause = shortest
 			}

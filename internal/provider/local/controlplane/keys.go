@@ -10,10 +10,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -42,10 +40,7 @@ func pemPath(dir, name string) string  { return filepath.Join(dir, "pki", name+"
 func certPath(dir, name string) string { return filepath.Join(dir, "pki", name+".crt") }
 
 // ensureKeys makes what is missing and renews what is near its expiry.
-func ensureKeys(dir, serviceCIDR string, now time.Time) error {
-	if _, err := netip.ParsePrefix(serviceCIDR); err != nil {
-		return fmt.Errorf("service CIDR: %w", err)
-	}
+func ensureKeys(dir string, now time.Time) error {
 	if _, err := os.Stat(pemPath(dir, tokenKey)); errors.Is(err, fs.ErrNotExist) {
 		key, err := keyutil.MakeEllipticPrivateKeyPEM()
 		if err != nil {

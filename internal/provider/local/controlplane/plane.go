@@ -92,7 +92,7 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	if err := Reap(o.Dir); err != nil {
 		return err
 	}
-	if err := ensureKeys(o.Dir, o.ServiceCIDR, time.Now()); err != nil {
+	if err := ensureKeys(o.Dir, time.Now()); err != nil {
 		return fmt.Errorf("prepare the control plane's keys: %w", err)
 	}
 	if p.etcd, err = startEtcd(ctx, o.Dir); err != nil {
@@ -108,6 +108,9 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := p.await(ctx, apiServer, func(ctx context.Context) error { return dropCanary(ctx, client) }); err != nil {
+		return err
+	}
 	// These two back off for whole seconds when they find no API server, so
 	// starting them earlier makes them later.
 	p.children.start(controllerManager, o.Programs.ControllerManager, controllerManagerFlags(o))
@@ -117,7 +120,6 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	p.children.keepAlive.Store(true)
 	o.Log.Info("control plane ready", "version", o.Programs.Version, "server", p.config.Host)
 	return nil
 }

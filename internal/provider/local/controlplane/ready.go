@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -23,33 +25,44 @@ func (p *Plane) await(ctx context.Context, name string, check func(context.Conte
 			return nil
 		}
 		select {
-		case death := <-p.children.died:
-			return p.failure(death.name, death.err)
+		case d := <-p.children.died:
+			return p.failure(d)
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return ctx.Err()
 			}
-			return p.failure(name, fmt.Errorf("%w: %w", context.Cause(ctx), err))
+			return p.failure(death{name, fmt.Errorf("%w: %w", context.Cause(ctx), err), tail(logPath(p.options.Dir, name))})
 		case <-time.After(25 * time.Millisecond):
 		}
 	}
 }
 
-func (p *Plane) failure(name string, cause error) error {
-	log := logPath(p.options.Dir, name)
-	return finding.ControlPlaneFailed.Errorf("%s %s did not start: %v\n%s", name, p.options.Programs.Version, cause, tail(log)).
-		Fixf("mend the cause, then run the command again; the whole log is %s", log).Err()
+func (p *Plane) failure(d death) error {
+	return finding.ControlPlaneFailed.Errorf("%s %s did not start: %v\n%s", d.name, p.options.Programs.Version, d.err, d.lastWords).
+		Fixf("mend the cause, then run the command again; the whole log is %s", logPath(p.options.Dir, d.name)).Err()
+}
+
+// dropCanary deletes a ServiceAccount that nothing uses. The controller manager
+// serves no port, so making it again is how it shows that it runs.
+func dropCanary(ctx context.Context, client kubernetes.Interface) error {
+	err := client.CoreV1().ServiceAccounts(corev1.NamespaceNodeLease).Delete(ctx, "default", metav1.DeleteOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // podsAdmitted checks what admission asks of every pod: a ServiceAccount and,
 // before 1.21, its token Secret.
 func podsAdmitted(ctx context.Context, client kubernetes.Interface, version spec.Version) error {
-	account, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	if version.Minor() < 21 && len(account.Secrets) == 0 {
-		return errors.New("the default ServiceAccount has no token")
+	for _, namespace := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, corev1.NamespaceNodeLease} {
+		account, err := client.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if version.Minor() < 21 && len(account.Secrets) == 0 {
+			return fmt.Errorf("the ServiceAccount %s/default has no token", namespace)
+		}
 	}
 	return nil
 }

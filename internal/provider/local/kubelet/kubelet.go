@@ -37,7 +37,7 @@ func Start(ctx context.Context, config *rest.Config, log *slog.Logger) (*Kubelet
 	if err != nil {
 		return nil, err
 	}
-	factory := informers.NewSharedInformerFactoryWithOptions(client, 0,
+	factory := informers.NewSharedInformerFactoryWithOptions(listingClient{client}, 0,
 		informers.WithCustomResyncConfig(map[metav1.Object]time.Duration{&corev1.Node{}: retryEvery}))
 	k := &Kubelets{client: client, log: cmp.Or(log, slog.New(slog.DiscardHandler)), nodes: factory.Core().V1().Nodes().Lister()}
 	ctx = kwoklog.NewContext(ctx, kwoklog.NewLogger(logWriter{ctx, k.log}, kwoklog.LevelWarn))
@@ -59,6 +59,12 @@ func Start(ctx context.Context, config *rest.Config, log *slog.Logger) (*Kubelet
 	}
 	return k, nil
 }
+
+// listingClient makes informers list, then watch. Kubernetes 1.17 ignores a
+// request for a streamed list, and the informer would wait for ever.
+type listingClient struct{ kubernetes.Interface }
+
+func (listingClient) IsWatchListSemanticsUnSupported() bool { return true }
 
 func awaitCaches(ctx context.Context, all ...cache.SharedIndexInformer) error {
 	for _, informer := range all {

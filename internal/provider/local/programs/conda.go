@@ -23,11 +23,10 @@ func installWith(ctx context.Context, client string, j job) error {
 	cmd := exec.CommandContext(ctx, client, "create", "--yes", "--quiet", "--no-deps", "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+string(j.version))
 	// The package is several times the size of what we keep, so it stays out of
-	// the user's own conda cache and list of environments.
+	// the user's own conda cache.
 	cmd.Env = append(os.Environ(),
 		"CONDA_PKGS_DIRS="+filepath.Join(j.scratch, "pkgs"),
-		"MAMBA_ROOT_PREFIX="+filepath.Join(j.scratch, "root"),
-		"CONDA_REGISTER_ENVS=false", "MAMBA_REGISTER_ENVS=false")
+		"MAMBA_ROOT_PREFIX="+filepath.Join(j.scratch, "root"))
 	if _, err := output(cmd); err != nil {
 		return err
 	}
@@ -42,5 +41,9 @@ func installWith(ctx context.Context, client string, j job) error {
 			}
 		}
 	}
+	// This only takes the scratch folder off the user's list of environments.
+	forget := exec.CommandContext(ctx, client, "env", "remove", "--yes", "--prefix", prefix)
+	forget.Env = cmd.Env
+	_, _ = output(forget)
 	return nil
 }
