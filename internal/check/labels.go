@@ -12,6 +12,9 @@ import (
 )
 
 const (
+	// ownPrefix starts the labels, taints and tags that tidepool sets.
+	ownPrefix = "tidepool.dev/"
+
 	keyForm   = "write at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end; a prefix such as example.com/ may go in front"
 	valueForm = "write at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 )
@@ -73,7 +76,7 @@ func (r *rules) taints(p model.Pool) {
 		case !t.Key.Known():
 		case len(validation.IsQualifiedName(t.Key.V)) > 0:
 			r.add(t.Key.Source, finding.InvalidTaint.Errorf("%s has a taint with the key %s, which Kubernetes does not accept", title(p), key).Fixf(keyForm))
-		case slices.Contains(passingTaints, t.Key.V) || strings.HasPrefix(t.Key.V, "tidepool.dev/"):
+		case slices.Contains(passingTaints, t.Key.V) || strings.HasPrefix(t.Key.V, ownPrefix):
 			r.add(t.Key.Source, finding.InvalidTaint.Errorf("%s has the taint %s, which controllers add and remove by themselves", title(p), key).
 				Fixf("use a key of your own, such as dedicated"))
 		case t.Effect.Known() && seen[id]:

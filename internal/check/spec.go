@@ -3,6 +3,7 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ func Spec(doc *spec.Document, caps Capabilities) finding.List {
 	s := specRules{doc: doc, caps: caps}
 	s.fields()
 	s.engine()
+	s.tags()
 	// What is wrong inside a refused field is beside the point.
 	return append(s.findings, Cluster(doc.Without(s.refused).Model())...).Sorted()
 }
@@ -111,5 +113,15 @@ func (s *specRules) engine() {
 	if len(c.Autoscaler.ExtraArgs) > 0 && engine != spec.EngineClusterAutoscaler && !slices.Contains(s.refused, extraArgs) {
 		s.add(extraArgs, finding.ConflictingFields.Errorf("%s holds flags for the Cluster Autoscaler, and the engine is %s", extraArgs, engine).
 			Fixf("remove it, or set autoscaler.engine to %s", spec.EngineClusterAutoscaler))
+	}
+}
+
+// tags keeps a user's tags apart from those by which tidepool finds what it owns.
+func (s *specRules) tags() {
+	for _, key := range slices.Sorted(maps.Keys(s.doc.Cluster.Tags)) {
+		if key == "" || strings.HasPrefix(key, ownPrefix) {
+			s.add(spec.Keyed("tags", key), finding.InvalidValue.Errorf("tags has the key %s, which cannot be set", finding.Quote(key)).
+				Fixf("choose a key that is not empty and does not start with %s", ownPrefix))
+		}
 	}
 }

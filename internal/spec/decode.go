@@ -151,7 +151,7 @@ func (d *decoder) pairs(n *yaml.Node, at place) []pair {
 func (d *decoder) dictionary(n *yaml.Node, v reflect.Value, at place) {
 	entries := map[string]string{}
 	for _, p := range d.pairs(n, at) {
-		item := place{keyed(at.path, p.key), at.field + "[]"}
+		item := place{Keyed(at.path, p.key), at.field + "[]"}
 		d.lines[item.path] = p.line
 		var text string
 		d.value(p.value, reflect.ValueOf(&text).Elem(), item)
@@ -160,8 +160,8 @@ func (d *decoder) dictionary(n *yaml.Node, v reflect.Value, at place) {
 	v.Set(reflect.ValueOf(entries))
 }
 
-// keyed returns the path of a map's entry, whose key may itself hold dots.
-func keyed(path, key string) string { return path + "[" + finding.Quote(key) + "]" }
+// Keyed returns the path of a map's entry, whose key may itself hold dots.
+func Keyed(path, key string) string { return path + "[" + finding.Quote(key) + "]" }
 
 func (d *decoder) section(n *yaml.Node, v reflect.Value, at place) {
 	fields := fieldsOf(v.Type())

@@ -63,7 +63,7 @@ func (d *Document) pool(at string, p *Pool) model.Pool {
 		Zones:          d.list(at+".zones", p.Zones),
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
-		m.Labels = append(m.Labels, model.Label{Key: key, Value: valueAt(d, keyed(at+".labels", key), p.Labels[key], true)})
+		m.Labels = append(m.Labels, model.Label{Key: key, Value: valueAt(d, Keyed(at+".labels", key), p.Labels[key], true)})
 	}
 	for i, t := range p.Taints {
 		at := entry(at+".taints", i)
