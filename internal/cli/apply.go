@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidepool/tidepool/internal/lifecycle"
+	"github.com/tidepool/tidepool/internal/ui"
+)
+
+type applyOptions struct {
+	target
+	yes, verify, adopt bool
+	allowDelete        []string
+}
+
+func newApply(s *session) *cobra.Command {
+	var o applyOptions
+	cmd := &cobra.Command{
+		Use:   "apply -f SPEC",
+		Short: "Create or update a cluster",
+		Long: `Show the plan and ask, then converge the cluster, wait for its nodes, install the
+autoscaler and read everything back. Running it again finishes an interrupted run.`,
+		Example: "  tidepool apply -f cluster.yaml --yes --verify",
+	}
+	o.flags(cmd)
+	yesFlag(cmd, &o.yes)
+	cmd.Flags().BoolVar(&o.verify, "verify", false, "then prove that the pools grow and shrink")
+	cmd.Flags().BoolVar(&o.adopt, "adopt", false, "take over resources that tidepool did not make, by tagging them")
+	cmd.Flags().StringSliceVar(&o.allowDelete, "allow-delete", nil, "let this `POOL` be deleted or replaced; may be repeated")
+	s.outputFlag(cmd)
+	return s.command(cmd, func(ctx context.Context) error { return runApply(ctx, s, o) })
+}
+
+func runApply(ctx context.Context, s *session, o applyOptions) error {
+	c, err := s.open(ctx, o.target)
+	if err != nil {
+		return err
+	}
+	if err := s.canConfirm("apply", o.yes); err != nil {
+		return err
+	}
+	defer s.announceInterrupt(ctx)()
+	run := s.lifecycle(c, "apply")
+	run.Adopt, run.AllowDelete = o.adopt, o.allowDelete
+	run.Confirm = s.confirmPreview(ctx, c, o.yes, "Apply these changes?")
+	preview, err := run.Apply(ctx)
+	document := s.recordPreview(preview)
+	if err != nil {
+		return err
+	}
+	if o.verify {
+		// --verify is itself the consent to start probes.
+		document.Verify, err = s.verify(ctx, c, verifyOptions{yes: true})
+	}
+	if s.format == formatText {
+		s.writeClosing(c, preview, o)
+	}
+	return err
+}
+
+// writeClosing says what the user has now, and how to use it and be rid of it.
+func (s *session) writeClosing(c *cluster, preview lifecycle.Preview, o applyOptions) {
+	out := s.Stdout
+	out.Linef("")
+	if len(preview.Changes) == 0 {
+		out.Linef("No changes: %s matches the spec.", c)
+	} else {
+		out.Linef("Applied %s: %s matches the spec.", ui.Count(len(preview.Changes), "change"), c)
+	}
+	if preview.Account.Notice != "" {
+		out.Linef("%s", preview.Account.Notice)
+	}
+	var consent []string
+	if o.yes {
+		consent = []string{"--yes"}
+	}
+	input := ""
+	if o.file == "-" {
+		input = ", given the spec on standard input"
+	}
+	out.Heading("To print its kubeconfig" + input + ":")
+	out.Linef("  %s", s.commandLine("kubeconfig", o.target))
+	out.Heading("To remove it" + input + ":")
+	out.Linef("  %s", s.commandLine("destroy", o.target, consent...))
+}

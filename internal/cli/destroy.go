@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+type destroyOptions struct {
+	target
+	yes bool
+}
+
+func newDestroy(s *session) *cobra.Command {
+	var o destroyOptions
+	cmd := &cobra.Command{
+		Use:   "destroy -f SPEC",
+		Short: "Remove all that tidepool made for a spec",
+		Long: `List what tidepool made for a spec and ask, then remove that and nothing else.
+Adopted resources stay. A cluster that is already gone is not an error.`,
+	}
+	o.flags(cmd)
+	yesFlag(cmd, &o.yes)
+	s.outputFlag(cmd)
+	return s.command(cmd, func(ctx context.Context) error { return runDestroy(ctx, s, o) })
+}
+
+func runDestroy(ctx context.Context, s *session, o destroyOptions) error {
+	c, err := s.open(ctx, o.target)
+	if err != nil {
+		return err
+	}
+	if err := s.canConfirm("destroy", o.yes); err != nil {
+		return err
+	}
+	defer s.announceInterrupt(ctx)()
+	run := s.lifecycle(c, "destroy")
+	run.Confirm = s.confirmPreview(ctx, c, o.yes, fmt.Sprintf("Destroy %s?", c))
+	preview, err := run.Destroy(ctx)
+	s.recordPreview(preview)
+	if err != nil || s.format != formatText {
+		return err
+	}
+	if len(preview.Changes) == 0 {
+		s.Stdout.Linef("Nothing to remove for %s.", c)
+	} else {
+		s.Stdout.Linef("Removed what tidepool made for %s.", c)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tidepool/tidepool/internal/kube"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatText format = "text"
+	formatJSON format = "json"
+)
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "FORMAT" }
+
+func (f *format) Set(value string) error {
+	if format(value) != formatText && format(value) != formatJSON {
+		return errors.New("the formats are text and json")
+	}
+	*f = format(value)
+	return nil
+}
+
+// requestedFormat finds --output in a command line that cobra gave up on.
+func requestedFormat(args []string) format {
+	found := formatText
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.VarP(&found, "output", "o", "")
+	_ = flags.Parse(args) // The caller already has the error.
+	return found
+}
+
+func (s *session) outputFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(&s.format, "output", "o", "text or json")
+	completeWith(cmd, "output", string(formatText), string(formatJSON))
+}
+
+// target is the flags that say which cluster a command is about.
+type target struct {
+	file   string
+	access kube.Access
+}
+
+func (t *target) flags(cmd *cobra.Command) {
+	fileFlag(cmd, &t.file)
+	cmd.Flags().StringVar(&t.access.Kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` of a cluster made elsewhere")
+	cmd.Flags().StringVar(&t.access.Context, "context", "", "the `NAME` of a context in the kubeconfig")
+}
+
+func fileFlag(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVarP(file, "file", "f", "", "the `SPEC` file, or - for standard input")
+	// The flag was just defined, so this cannot fail.
+	_ = cmd.MarkFlagFilename("file", "yaml", "yml", "json")
+}
+
+func yesFlag(cmd *cobra.Command, yes *bool) {
+	cmd.Flags().BoolVarP(yes, "yes", "y", false, "go ahead without asking; needed without a terminal")
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	// This fails only for an undefined flag, which the completion test would show.
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().Lookup("file") != nil && !cmd.Flags().Changed("file"):
+		return fmt.Errorf("%s takes no argument; for a spec, write -f %s", cmd.Name(), shellQuote(args[0]))
+	default:
+		return fmt.Errorf("%s takes no argument, and got %q", cmd.Name(), args[0])
+	}
+}

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const stdinName = "<stdin>"
+
+// inspect reads a spec and finds all its faults. The error is for a file that cannot be read.
+func (s *session) inspect(ctx context.Context, file string) (*spec.Document, finding.List, error) {
+	if file == "" {
+		return nil, nil, usageError{finding.WrongUsage.Errorf("no spec was named").
+			Fixf("pass -f SPEC; `tidepool init --provider local` prints one to start from").Err()}
+	}
+	var (
+		doc      *spec.Document
+		findings finding.List
+		done     = make(chan error, 1)
+	)
+	// A terminal or a pipe can block for ever, and Ctrl-C must still work.
+	go func() {
+		var err error
+		doc, findings, err = s.read(file)
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, nil, unreadable(file, "-f", err)
+		}
+	}
+	if doc == nil {
+		return nil, findings.Sorted(), nil
+	}
+	var capabilities check.Capabilities
+	if row, ok := providers[doc.Cluster.Provider]; ok {
+		capabilities = row.capabilities()
+	} else if doc.Cluster.Provider != "" {
+		findings = append(findings, unavailable(doc.Cluster.Provider).At(doc.File, doc.Line("provider")))
+	}
+	findings = append(findings, check.Spec(doc, capabilities)...)
+	return doc, findings.Sorted(), nil
+}
+
+func (s *session) read(file string) (*spec.Document, finding.List, error) {
+	if file == "-" {
+		return spec.Read(stdinName, s.Stdin)
+	}
+	input, err := os.Open(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer input.Close()
+	return spec.Read(file, input)
+}
+
+func unreadable(file, flag string, err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return usageError{finding.FileUnreadable.Errorf("cannot read %s: %v", file, err).Fixf("check the path after %s", flag).Err()}
+}
+
+func unavailable(name spec.Provider) finding.Finding {
+	return finding.ProviderUnavailable.Errorf("this build of tidepool has no provider %q", name).
+		Fixf("use one of: %s", strings.Join(providerNames(), ", "))
+}
+
+// cluster is a valid spec with its provider.
+type cluster struct {
+	target   target
+	spec     *spec.Cluster
+	provider provider.Provider
+}
+
+// open validates the spec, shows its warnings and opens its provider.
+func (s *session) open(ctx context.Context, t target) (*cluster, error) {
+	doc, findings, err := s.inspect(ctx, t.file)
+	if err != nil {
+		return nil, err
+	}
+	s.record(findings)
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	s.spec = doc
+	opened, err := providers[doc.Cluster.Provider].open(provider.Options{Spec: doc.Cluster, Progress: s, Getenv: s.Getenv, Kube: t.config})
+	if err != nil {
+		return nil, err
+	}
+	return &cluster{target: t, spec: doc.Cluster, provider: opened}, nil
+}
+
+// config loads the access that --kubeconfig and --context name, by kubectl's rules.
+func (t target) config() (*rest.Config, error) {
+	if path := t.access.Kubeconfig; path != "" {
+		if _, err := os.Stat(path); err != nil {
+			return nil, unreadable(path, "--kubeconfig", err)
+		}
+	}
+	config, err := t.access.Config()
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, unreadable(cause.Path, "--kubeconfig", cause)
+	}
+	return config, err
+}
+
+func (t target) client() (*kube.Client, error) {
+	config, err := t.config()
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(config)
+}
+
+// client reaches the spec's cluster. The user's current context may be any
+// other cluster, so a kubeconfig counts only when a flag names it.
+func (c *cluster) client(ctx context.Context) (*kube.Client, error) {
+	if c.target.access != (kube.Access{}) {
+		return c.target.client()
+	}
+	config, err := c.provider.Connect(ctx)
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	return kube.New(config)
+}
+
+// explain says what to do about a cluster that does not exist.
+func (c *cluster) explain(err error) error {
+	if !errors.Is(err, provider.ErrNotFound) {
+		return err
+	}
+	return finding.ClusterAbsent.Errorf("%s does not exist", c).Fixf("create it with `tidepool apply -f %s`", shellQuote(c.target.file)).Err()
+}
+
+func (c *cluster) String() string {
+	return fmt.Sprintf("cluster %q on %s", c.spec.Name, c.spec.Provider)
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/tidepool/tidepool/internal/status"
+	"github.com/tidepool/tidepool/internal/ui"
+)
+
+const (
+	statusTimeout = time.Minute
+	// statusRows keeps the text of a large cluster on a screen or two.
+	statusRows = 20
+)
+
+func newStatus(s *session) *cobra.Command {
+	var t target
+	cmd := &cobra.Command{
+		Use:   "status -f SPEC",
+		Short: "Show pools, machines, pending pods and recent decisions",
+		Long: `Show whether the autoscaler is alive, the pools with their bounds, the machines,
+the pods that wait for a node, and the autoscaler's recent decisions. Text shortens
+long lists, and JSON has them whole. An unhealthy cluster gives warnings.`,
+	}
+	t.flags(cmd)
+	s.outputFlag(cmd)
+	return s.command(cmd, func(ctx context.Context) error { return runStatus(ctx, s, t) })
+}
+
+type statusDocument struct {
+	status.Status
+	outcome
+}
+
+func runStatus(ctx context.Context, s *session, t target) error {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	c, err := s.open(ctx, t)
+	if err != nil {
+		return err
+	}
+	client, err := c.client(ctx)
+	if err != nil {
+		return err
+	}
+	observed, err := status.Observe(ctx, c.spec, client, c.provider)
+	if err != nil {
+		return c.explain(err)
+	}
+	now := time.Now()
+	summary, findings := observed.Summarize(now)
+	s.document = &statusDocument{Status: summary}
+	if s.format == formatText {
+		writeStatus(s.Stdout, summary, now)
+	}
+	s.record(findings)
+	return nil
+}
+
+func writeStatus(screen ui.Screen, st status.Status, now time.Time) {
+	age := func(since time.Time) string {
+		if since.IsZero() {
+			return ""
+		}
+		return duration.HumanDuration(now.Sub(since))
+	}
+	screen.Linef("Cluster %q on %s, Kubernetes %s", st.Name, st.Provider, st.Kubernetes)
+	heard := ""
+	if last := st.Autoscaler.LastReport; !last.IsZero() {
+		heard = ", last report " + age(last) + " ago"
+	}
+	screen.Linef("Autoscaler (%s): %s%s", st.Autoscaler.Engine, st.Autoscaler.State, heard)
+
+	writeList(screen, "Pools", st.Pools, len(st.Pools), []string{"POOL", "MIN", "MAX", "TARGET", "READY", "PROBLEM"}, func(p status.Pool) []string {
+		return []string{p.Name, strconv.Itoa(p.Min), strconv.Itoa(p.Max), strconv.Itoa(p.Target), strconv.Itoa(p.Ready), p.Problem}
+	})
+	writeList(screen, "Machines", st.Machines, statusRows, []string{"MACHINE", "POOL", "ZONE", "STATE", "AGE", "PROBLEM"}, func(m status.Machine) []string {
+		return []string{m.ID, m.Pool, m.Zone, m.State, age(m.Created), m.Problem}
+	})
+	writeList(screen, "Pending pods", st.PendingPods, statusRows, []string{"POD", "AGE", "REASON"}, func(p status.Pod) []string {
+		return []string{p.Pod, age(p.Created), p.Reason}
+	})
+	writeList(screen, "Recent decisions", st.Decisions, statusRows, []string{"AGE", "ACTION", "SUBJECT", "REASON"}, func(d status.Decision) []string {
+		return []string{age(d.Time), d.Action, d.Subject, d.Reason}
+	})
+}
+
+func writeList[T any](screen ui.Screen, title string, items []T, limit int, header []string, row func(T) []string) {
+	if len(items) == 0 {
+		screen.Heading(title + ": none")
+		return
+	}
+	screen.Heading(title)
+	var rows [][]string
+	for _, item := range items[:min(limit, len(items))] {
+		rows = append(rows, row(item))
+	}
+	screen.Table(header, rows)
+	if rest := len(items) - len(rows); rest > 0 {
+		screen.Linef("and %d more; -o json lists them all", rest)
+	}
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/ui"
+	"github.com/tidepool/tidepool/internal/verify"
+)
+
+type verifyOptions struct {
+	target
+	pools       []string
+	selector    string
+	upOnly, yes bool
+	timeout     time.Duration
+	hasSpec     bool
+}
+
+func newVerify(s *session) *cobra.Command {
+	var o verifyOptions
+	cmd := &cobra.Command{
+		Use:   "verify [-f SPEC]",
+		Short: "Prove that pools grow and shrink",
+		Long: `Start one probe pod a pool that no existing node may run, wait for a new node,
+remove the probe, and wait for the pool to shrink. A pool that is fixed, at its
+max, or has GPUs and was not named is skipped. Fails when nothing was proven.
+
+Without a spec, it works on the kubeconfig's cluster, with any autoscaler.`,
+		Example: `  tidepool verify -f cluster.yaml --pool general
+  tidepool verify --context staging --selector team=web --up-only`,
+	}
+	o.flags(cmd)
+	yesFlag(cmd, &o.yes)
+	cmd.Flags().StringSliceVar(&o.pools, "pool", nil, "prove only this `POOL`; may be repeated")
+	cmd.Flags().StringVar(&o.selector, "selector", "", "the node `LABELS` of a pool that cannot be discovered, such as team=web")
+	cmd.Flags().BoolVar(&o.upOnly, "up-only", false, "do not wait for pools to shrink")
+	cmd.Flags().DurationVar(&o.timeout, "timeout", 0, "give up after this `DURATION`; by default it follows the autoscaler's settings")
+	s.outputFlag(cmd)
+	return s.command(cmd, func(ctx context.Context) error {
+		// An empty -f, as from an unset variable, must not mean the current context.
+		o.hasSpec = cmd.Flags().Changed("file")
+		return runVerify(ctx, s, o)
+	})
+}
+
+// verifyDocument is the JSON of verify. Its findings include the spec's warnings.
+type verifyDocument struct {
+	OK    bool                `json:"ok"`
+	Pools []verify.PoolResult `json:"pools"`
+	outcome
+}
+
+func runVerify(ctx context.Context, s *session, o verifyOptions) error {
+	s.document = &verifyDocument{Pools: []verify.PoolResult{}}
+	if o.timeout < 0 {
+		return usageError{finding.WrongUsage.Errorf("--timeout is negative").Fixf("pass a duration such as 20m").Err()}
+	}
+	var c *cluster
+	if o.hasSpec {
+		var err error
+		if c, err = s.open(ctx, o.target); err != nil {
+			return err
+		}
+	}
+	if err := s.canConfirm("verify", o.yes); err != nil {
+		return err
+	}
+	defer s.announceInterrupt(ctx)()
+	report, err := s.verify(ctx, c, o)
+	s.document = &verifyDocument{OK: report.OK, Pools: report.Pools}
+	return err
+}
+
+// verify runs the proof and shows it. c is nil without a spec.
+func (s *session) verify(ctx context.Context, c *cluster, o verifyOptions) (*verify.Report, error) {
+	report, err := s.prove(ctx, c, o)
+	report.OK = report.OK && err == nil
+	report.Pools, report.Findings = orEmpty(report.Pools), orEmpty(report.Findings)
+	s.record(report.Findings)
+	if s.format == formatText && len(report.Pools) > 0 {
+		writeProof(s.Stdout, report.Pools)
+	}
+	if err == nil {
+		err = report.Findings.Err()
+	}
+	if err == nil && !report.OK {
+		err = errReported
+	}
+	return &report, err
+}
+
+func (s *session) prove(ctx context.Context, c *cluster, o verifyOptions) (verify.Report, error) {
+	options := verify.Options{
+		Pools: o.pools, Selector: o.selector, UpOnly: o.upOnly, Timeout: o.timeout, Progress: s,
+		Confirm: func(intent string) error {
+			return s.confirm(ctx, o.yes, "Start the probes?", func() { s.Note(intent) })
+		},
+	}
+	var err error
+	if c == nil {
+		options.Client, err = o.client()
+	} else {
+		options.Spec, options.Scaler = c.spec, c.provider
+		options.Client, err = c.client(ctx)
+	}
+	if err != nil {
+		return verify.Report{}, err
+	}
+	return verify.Run(ctx, options)
+}
+
+func writeProof(screen ui.Screen, pools []verify.PoolResult) {
+	took := func(seconds float64) string {
+		if seconds == 0 {
+			return ""
+		}
+		return ui.Elapsed(time.Duration(seconds * float64(time.Second)))
+	}
+	var rows [][]string
+	for _, pool := range pools {
+		rows = append(rows, []string{pool.Name, pool.Result, took(pool.ScaleUpSeconds), took(pool.ScaleDownSeconds), pool.Reason})
+	}
+	screen.Linef("")
+	screen.Table([]string{"POOL", "RESULT", "GREW IN", "SHRANK IN", "REASON"}, rows)
+}

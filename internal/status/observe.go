@@ -1,0 +1,60 @@
+// Package status owns the picture of a running cluster: its pools, machines and
+// pending pods, and what its autoscaler last said.
+package status
+
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/report"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Observation is what the provider and the API server said.
+type Observation struct {
+	Spec     *spec.Cluster
+	Version  spec.Version
+	Groups   []provider.Group
+	Machines []provider.Machine
+	Nodes    []corev1.Node
+	// Unscheduled holds the pending pods that have no node.
+	Unscheduled []corev1.Pod
+	// Report is nil unless tidepool's autoscaler has published one.
+	Report *report.Report
+}
+
+// Observe asks the provider and the API server, in parallel. It changes nothing.
+func Observe(ctx context.Context, c *spec.Cluster, client *kube.Client, scaler provider.Scaler) (Observation, error) {
+	o := Observation{Spec: c}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { o.Version, err = client.Version(ctx); return err })
+	group.Go(func() (err error) { o.Groups, err = scaler.Groups(ctx); return err })
+	group.Go(func() (err error) { o.Machines, err = scaler.Machines(ctx); return err })
+	group.Go(func() error {
+		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return fmt.Errorf("list nodes: %w", err)
+		}
+		o.Nodes = nodes.Items
+		return nil
+	})
+	group.Go(func() error {
+		pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName="})
+		if err != nil {
+			return fmt.Errorf("list pending pods: %w", err)
+		}
+		o.Unscheduled = pods.Items
+		return nil
+	})
+	if c.Engine() == spec.EngineTidepool {
+		group.Go(func() (err error) { o.Report, err = report.Read(ctx, client, c.AutoscalerNamespace()); return err })
+	}
+	err := group.Wait()
+	return o, err
+}

@@ -1,0 +1,78 @@
+package status
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/report"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func node(id string, ready corev1.ConditionStatus) corev1.Node {
+	var n corev1.Node
+	n.Name, n.Spec.ProviderID = "node-"+id, id
+	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}
+	return n
+}
+
+func TestPoolsSumTheirGroupsAndTroubledMachinesComeFirst(t *testing.T) {
+	got, findings := Observation{
+		Spec: &spec.Cluster{Provider: spec.Local, Pools: []spec.Pool{{Name: "web", Max: ptr.To(99)}, {Name: "new", Max: ptr.To(2)}}},
+		Groups: []provider.Group{
+			{ID: "web-a", Pool: "web", Target: 2},
+			{ID: "web-b", Pool: "web", Target: 3, Failure: &provider.Failure{Code: finding.NoCapacity, Message: "sold out"}},
+			{ID: "old-a", Pool: "old", Max: 4},
+		},
+		Machines: []provider.Machine{
+			{ID: "1", ProviderID: "1", Group: "web-a", State: provider.Running},
+			{ID: "2", ProviderID: "2", Group: "web-a", State: provider.Running},
+			{ID: "3", Group: "web-b", State: provider.Running, Evidence: []string{"booting", "no route"}},
+		},
+		Nodes:  []corev1.Node{node("1", corev1.ConditionTrue), node("2", corev1.ConditionFalse), node("", corev1.ConditionTrue)},
+		Report: &report.Report{Time: now, Pools: []report.Pool{{Name: "web", Min: 1, Max: 9}}},
+	}.Summarize(now)
+
+	if diff := cmp.Diff([]Pool{
+		{Name: "web", Min: 1, Max: 9, Target: 5, Ready: 1, Problem: "sold out"},
+		{Name: "new", Max: 2, Problem: "not created yet"},
+		{Name: "old", Max: 4, Problem: "not in the spec"},
+	}, got.Pools); diff != "" {
+		t.Errorf("pools (-want +got):\n%s", diff)
+	}
+	if diff := cmp.Diff([]Machine{
+		{ID: "2", Pool: "web", Node: "node-2", State: NotReady},
+		{ID: "3", Pool: "web", State: Unregistered, Problem: "no route"},
+		{ID: "1", Pool: "web", Node: "node-1", State: Ready},
+	}, got.Machines); diff != "" {
+		t.Errorf("machines (-want +got):\n%s", diff)
+	}
+	if len(findings) != 1 || findings[0].Code != finding.NoCapacity || findings.HasErrors() {
+		t.Errorf("got %v, want one no-capacity warning", findings)
+	}
+}
+
+func TestAutoscalerIsAliveOnlyWithAFreshReport(t *testing.T) {
+	for name, test := range map[string]struct {
+		provider spec.Provider
+		report   *report.Report
+		want     string
+	}{
+		"fresh":          {spec.Local, &report.Report{Time: now}, Alive},
+		"stale":          {spec.Local, &report.Report{Time: now.Add(-time.Hour)}, Silent},
+		"never reported": {spec.Local, nil, Silent},
+		"another engine": {spec.GKE, nil, Unknown},
+	} {
+		got, findings := Observation{Spec: &spec.Cluster{Provider: test.provider}, Report: test.report}.Summarize(now)
+		if got.Autoscaler.State != test.want || (len(findings) > 0) != (test.want == Silent) {
+			t.Errorf("%s: got %s with %v, want %s", name, got.Autoscaler.State, findings, test.want)
+		}
+	}
+}
