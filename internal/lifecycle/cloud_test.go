@@ -1,0 +1,216 @@
+package lifecycle_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/spec"
+	"github.com/tidepool/tidepool/internal/testcluster"
+)
+
+// The machine types that misbehave.
+const (
+	soldOut = "sold-out"
+	silent  = "silent"
+)
+
+// cloud is a provider in memory, whose machines are nodes of a real cluster.
+type cloud struct {
+	provider.Provider
+	progress.Discard
+	t       *testing.T
+	cluster *testcluster.Cluster
+	spec    *spec.Cluster
+	config  *rest.Config
+	// id keeps this cloud's nodes apart from those of the other tests.
+	id string
+	// mangle changes what the cloud keeps of a pool.
+	mangle func(*spec.Pool)
+	// operation is what a creation waits for after it has started the machines.
+	operation func(context.Context) error
+	warnings  chan finding.Finding
+
+	mu                                 sync.Mutex
+	exists, stopped, installed, locked bool
+	pools                              []provider.LivePool
+	machines                           []provider.Machine
+	log                                []string
+}
+
+func (c *cloud) do(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+}
+
+func (c *cloud) Finding(f finding.Finding) {
+	select {
+	case c.warnings <- f:
+	default:
+	}
+}
+
+func (c *cloud) Account(context.Context) (provider.Account, error) {
+	return provider.Account{ID: "test"}, nil
+}
+
+func (c *cloud) Connect(context.Context) (*rest.Config, error) { return c.config, nil }
+
+func (c *cloud) Lock(context.Context, string) (func(), error) {
+	if c.locked {
+		return nil, errors.New("locked")
+	}
+	c.locked = true
+	return func() { c.locked = false }, nil
+}
+
+func (c *cloud) Resources(ctx context.Context) ([]plan.Resource, error) {
+	needs := []string{provider.ClusterResource}
+	pools, err := provider.Pools{
+		Spec: c.spec, Driver: c, Scaler: c, Connect: c.Connect, Progress: c, Needs: needs,
+		Fields:  map[string]plan.Effect{"machine": plan.Replaces, "min": plan.InPlace, "max": plan.InPlace, "autoRepair": plan.InPlace},
+		Billing: func(p spec.Pool) string { return p.Machine + " machines" },
+	}.Resources(ctx)
+	return append(pools, controlPlane{c}, addOn{c}), err
+}
+
+type controlPlane struct{ *cloud }
+
+func (controlPlane) Describe() plan.Description {
+	return plan.Description{Name: provider.ClusterResource, Billing: "a control plane"}
+}
+
+func (c controlPlane) Read(context.Context) (plan.State, error) {
+	return plan.State{Exists: c.exists, Dormant: c.stopped}, nil
+}
+
+func (c controlPlane) Apply(_ context.Context, change plan.Change, _ progress.Step) error {
+	c.do(func() { c.exists, c.stopped = change.Action != plan.Delete, false })
+	return nil
+}
+
+type addOn struct{ *cloud }
+
+func (addOn) Describe() plan.Description {
+	return plan.Description{Name: "autoscaler", Needs: []string{provider.ClusterResource}, Stage: plan.AfterNodes, Contained: true}
+}
+
+func (a addOn) Read(ctx context.Context) (plan.State, error) {
+	client, err := kube.New(a.config)
+	if err == nil {
+		_, err = client.Version(ctx)
+	}
+	return plan.State{Exists: a.installed}, err
+}
+
+func (a addOn) Apply(context.Context, plan.Change, progress.Step) error {
+	a.installed = true
+	return nil
+}
+
+func (c *cloud) ListPools(context.Context) (pools []provider.LivePool, _ error) {
+	c.do(func() {
+		if !c.stopped {
+			pools = slices.Clone(c.pools)
+		}
+	})
+	return pools, nil
+}
+
+func (c *cloud) live(name string) *provider.LivePool {
+	return &c.pools[slices.IndexFunc(c.pools, func(l provider.LivePool) bool { return l.CloudName == name })]
+}
+
+func (c *cloud) CreatePool(ctx context.Context, name string, pool spec.Pool, size int, _ progress.Step) error {
+	c.mangle(&pool)
+	c.do(func() {
+		c.pools = append(c.pools, provider.LivePool{CloudName: name, Pool: pool, Created: time.Now()})
+		c.log = append(c.log, fmt.Sprintf("create %s %d", pool.Machine, size))
+	})
+	return errors.Join(c.SetTarget(ctx, name, size), c.operation(ctx))
+}
+
+func (c *cloud) UpdatePool(_ context.Context, live provider.LivePool, pool spec.Pool, _ []plan.Field, _ progress.Step) error {
+	c.mangle(&pool)
+	c.do(func() { c.live(live.CloudName).Pool = pool })
+	return nil
+}
+
+func (c *cloud) AdoptPool(_ context.Context, live provider.LivePool) error {
+	live.Ownership = plan.Adopted
+	c.do(func() { *c.live(live.CloudName) = live })
+	return nil
+}
+
+func (c *cloud) DeletePool(ctx context.Context, live provider.LivePool, _ progress.Step) (err error) {
+	c.do(func() {
+		c.log = append(c.log, "delete "+live.Pool.Machine)
+		c.pools = slices.DeleteFunc(c.pools, func(l provider.LivePool) bool { return l.CloudName == live.CloudName })
+		c.machines = slices.DeleteFunc(c.machines, func(m provider.Machine) bool {
+			if m.Group == live.CloudName {
+				err = errors.Join(err, c.cluster.Kubelets.Delete(ctx, m.ID))
+			}
+			return m.Group == live.CloudName
+		})
+	})
+	return err
+}
+
+func (c *cloud) Groups(context.Context) (groups []provider.Group, _ error) {
+	c.do(func() {
+		for _, l := range c.pools {
+			g := provider.Group{ID: l.CloudName, Pool: l.Pool.Name, Target: l.Size, Max: 100}
+			if l.Pool.Machine == soldOut {
+				g.Failure = &provider.Failure{Code: finding.NoCapacity, Message: "none left in zone a"}
+			}
+			groups = append(groups, g)
+		}
+	})
+	return groups, nil
+}
+
+func (c *cloud) Machines(context.Context) (machines []provider.Machine, _ error) {
+	c.do(func() { machines = slices.Clone(c.machines) })
+	return machines, nil
+}
+
+func (c *cloud) SetTarget(ctx context.Context, group string, size int) (err error) {
+	c.do(func() {
+		l := c.live(group)
+		for ; l.Size < size; l.Size++ {
+			id := fmt.Sprintf("%s-%s-%d", c.id, group, l.Size)
+			m := provider.Machine{ID: id, Group: group, ProviderID: "test://" + strings.ToUpper(id), State: provider.Running, Created: time.Now()}
+			switch l.Pool.Machine {
+			case soldOut:
+				continue
+			case silent:
+				m.Evidence = []string{"kubelet: no route to host"}
+			default:
+				room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}
+				err = errors.Join(err, c.cluster.Kubelets.Register(ctx, &corev1.Node{
+					ObjectMeta: metav1.ObjectMeta{Name: id, Labels: map[string]string{"cloud": c.id, "machine": l.Pool.Machine}},
+					Spec:       corev1.NodeSpec{ProviderID: "test://" + id},
+					Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
+				}))
+			}
+			c.machines = append(c.machines, m)
+		}
+	})
+	return err
+}

@@ -1,0 +1,172 @@
+package lifecycle_test
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+func (c *cloud) await(condition wait.ConditionWithContextFunc) {
+	c.t.Helper()
+	c.must(wait.PollUntilContextTimeout(c.t.Context(), 50*time.Millisecond, time.Minute, true, condition))
+}
+
+// guardedPod runs a pod whose budget allows no eviction, and returns what lifts the budget.
+func (c *cloud) guardedPod() (lift func()) {
+	ctx, client := c.t.Context(), c.cluster.Client
+	_, err := client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.id}}, metav1.CreateOptions{})
+	c.must(err)
+	labels := map[string]string{"app": "db"}
+	c.await(func(ctx context.Context) (bool, error) {
+		_, err := client.CoreV1().Pods(c.id).Create(ctx, &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "db", Labels: labels},
+			Spec: corev1.PodSpec{
+				NodeSelector: map[string]string{"cloud": c.id}, TerminationGracePeriodSeconds: ptr.To[int64](1),
+				Containers: []corev1.Container{{Name: "db", Image: "db"}},
+			},
+		}, metav1.CreateOptions{})
+		if apierrors.IsForbidden(err) { // The namespace has no ServiceAccount yet.
+			return false, nil
+		}
+		return true, err
+	})
+	budgets := client.PolicyV1().PodDisruptionBudgets(c.id)
+	_, err = budgets.Create(ctx, &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Name: "keep-db"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: ptr.To(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: labels}},
+	}, metav1.CreateOptions{})
+	c.must(err)
+	c.await(func(ctx context.Context) (bool, error) {
+		budget, err := budgets.Get(ctx, "keep-db", metav1.GetOptions{})
+		return err == nil && budget.Status.CurrentHealthy == 1, err
+	})
+	return func() {
+		c.must(budgets.Delete(ctx, "keep-db", metav1.DeleteOptions{}))
+		c.pool().Upgrade.DrainTimeout = ptr.To(time.Minute)
+	}
+}
+
+// wantCordoned compares the machine types of the cordoned nodes.
+func (c *cloud) wantCordoned(want ...string) {
+	c.t.Helper()
+	nodes, err := c.cluster.Client.CoreV1().Nodes().List(c.t.Context(), metav1.ListOptions{LabelSelector: "cloud=" + c.id})
+	c.must(err)
+	var got []string
+	for _, node := range nodes.Items {
+		if node.Spec.Unschedulable {
+			got = append(got, node.Labels["machine"])
+		}
+	}
+	if !slices.Equal(got, want) {
+		c.t.Fatalf("cordoned: %v, want %v", got, want)
+	}
+}
+
+func replacement(c *cloud) {
+	c.must(c.apply())
+	c.must(c.SetTarget(c.t.Context(), c.pools[0].CloudName, 3))
+	c.pool().Machine = "big"
+	c.wantPlan(plan.Replace)
+	c.wantFinding(finding.Of(c.apply("another")), finding.DeleteNotAllowed, c.id, "machine")
+	c.must(c.apply(c.id))
+	c.wantLog("create small 1, create big 3, delete small")
+	c.wantPlan()
+}
+
+func failedSuccessor(c *cloud) {
+	c.must(c.apply())
+	c.pool().Machine = soldOut
+	c.wantFinding(finding.Of(c.apply(c.id)), finding.NoCapacity)
+	c.pool().Machine = "big"
+	c.mangle = func(p *spec.Pool) { p.Machine = "medium" }
+	for range 2 {
+		c.wantFinding(finding.Of(c.apply(c.id)), finding.FieldNotKept, "machine")
+	}
+	c.wantLog("create small 1, create sold-out 1, create medium 1")
+	c.wantCordoned()
+}
+
+// stall leaves a replacement of small by big stopped at its drain.
+func (c *cloud) stall() (lift func()) {
+	c.must(c.apply())
+	lift = c.guardedPod()
+	c.pool().Machine, c.pool().Upgrade.DrainTimeout = "big", ptr.To(300*time.Millisecond)
+	c.wantFinding(finding.Of(c.apply(c.id)), finding.DrainTimedOut, c.id+"/db", "keep-db")
+	c.wantCordoned("small")
+	c.wantLog("create small 1, create big 1")
+	return lift
+}
+
+func (c *cloud) wantPodRunning() {
+	c.t.Helper()
+	pod, err := c.cluster.Client.CoreV1().Pods(c.id).Get(c.t.Context(), "db", metav1.GetOptions{})
+	if err != nil || pod.DeletionTimestamp != nil {
+		c.t.Fatalf("the guarded pod was evicted: %v", err)
+	}
+}
+
+func blockedDrain(c *cloud) {
+	lift := c.stall()
+	c.wantPodRunning()
+	c.wantPlan(plan.Replace)
+	c.wantFinding(finding.Of(c.apply()), finding.DeleteNotAllowed)
+	lift()
+	c.must(c.SetTarget(c.t.Context(), c.pools[0].CloudName, 2))
+	c.must(c.apply(c.id))
+	c.wantLog("create small 1, create big 1, delete small")
+	if c.pools[0].Size != 2 {
+		c.t.Errorf("the successor has %d nodes, and its predecessor had 2", c.pools[0].Size)
+	}
+}
+
+func changedBack(c *cloud) {
+	c.stall()
+	c.pool().Machine, c.pool().Upgrade.DrainTimeout = "small", ptr.To(time.Minute)
+	c.must(c.apply(c.id))
+	c.wantLog("create small 1, create big 1, delete big")
+	c.wantCordoned()
+	c.wantPodRunning()
+}
+
+func changedAgain(c *cloud) {
+	c.stall()()
+	c.pool().Machine = "huge"
+	c.must(c.apply(c.id))
+	c.wantLog("create small 1, create big 1, create huge 1, delete small, delete big")
+	c.wantPlan()
+}
+
+func droppedPool(c *cloud) {
+	c.pool().Upgrade.DrainTimeout = ptr.To(300 * time.Millisecond)
+	c.must(c.apply())
+	lift := c.guardedPod()
+	old, other := *c.pool(), spec.Pool{Name: "other", Machine: "big", Min: ptr.To(1), Max: ptr.To(1)}
+	c.spec.Pools = []spec.Pool{other}
+	c.wantPlan(plan.Create, plan.Delete)
+	c.wantFinding(finding.Of(c.apply()), finding.DeleteNotAllowed, c.id)
+	c.wantLog("create small 1")
+	c.wantFinding(finding.Of(c.apply(c.id)), finding.DrainTimedOut, "keep-db")
+	c.wantCordoned("small")
+
+	c.spec.Pools = []spec.Pool{old, other}
+	c.must(c.apply())
+	c.wantCordoned()
+
+	lift()
+	c.pools[0].Pool.Upgrade.DrainTimeout = nil
+	c.spec.Pools = []spec.Pool{other}
+	c.must(c.apply(c.id))
+	c.wantLog("create small 1, create big 1, delete small")
+}
