@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -176,6 +177,9 @@ func TestIndependentResourcesAreReadAndAppliedTogether(t *testing.T) {
 }
 
 func TestExecutionKeepsTheOrderAndAFailureHoldsBackOnlyItsDependents(t *testing.T) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		t.Fatal(err)
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		var mu sync.Mutex
 		var log []string

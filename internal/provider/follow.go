@@ -62,18 +62,22 @@ func (f *Follower) Wait(ctx context.Context, goals []Goal, step progress.Step) e
 		return err
 	}
 	start := time.Now()
+	arrived := 0
 	for answered := start; ; {
 		polled := time.Now()
 		seen, err := f.look(ctx)
 		if err == nil {
 			answered = time.Now()
-			var ready, want int
+			ready, want := arrived, arrived
 			var failed finding.List
 			// A goal that was met stays met, whatever the autoscaler does next.
 			goals = slices.DeleteFunc(goals, func(g Goal) bool {
 				a := g.arrival(seen)
 				ready, want = ready+min(a.ready, a.want), want+a.want
 				failed = append(failed, f.judge(a, answered, true)...)
+				if a.met() {
+					arrived += a.want
+				}
 				return a.met()
 			})
 			step.Update(fmt.Sprintf("%d of %d nodes Ready", ready, want))
@@ -153,9 +157,15 @@ func wanted(goals []Goal) []Goal {
 	return slices.DeleteFunc(slices.Clone(goals), func(g Goal) bool { return g.Nodes <= 0 })
 }
 
-// interval grows with the wait, and is never shorter than the last poll took.
+// interval grows with the wait, and with the time that the last poll took.
 func (f *Follower) interval(start, polled time.Time) time.Duration {
-	return max(fastestPoll, min(max(time.Since(start)/5, time.Since(polled)), slowestPoll, f.Timeout/10))
+	longest := min(slowestPoll, f.Timeout/10)
+	for _, p := range f.pools {
+		if !p.hopelessSince.IsZero() {
+			longest = min(longest, secondLook)
+		}
+	}
+	return max(fastestPoll, min(max(time.Since(start)/5, time.Since(polled)), longest))
 }
 
 // look returns as much as it could see before an error.
@@ -206,7 +216,7 @@ func (f *Follower) pool(name string) *followed {
 func (f *Follower) judge(a arrival, now time.Time, waiting bool) finding.List {
 	p := f.pool(a.pool)
 	if a.met() {
-		p.lastStragglers = nil
+		p.lastStragglers, p.hopelessSince = nil, time.Time{}
 		return nil
 	}
 	timed := waiting || (a.nodesKnown && a.coming > 0)
