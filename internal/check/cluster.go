@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -45,12 +46,12 @@ func (r *rules) name(v model.Value[string], longest int) {
 	if !v.Known() || len(v.V) <= longest && len(validation.IsDNS1123Label(v.V)) == 0 {
 		return
 	}
-	fix := "choose such a name"
+	fix := "rename it with those characters only"
 	near := notInName.ReplaceAllString(strings.ToLower(v.V), "-")
-	if near = strings.Trim(near[:min(len(near), longest)], "-"); near != "" {
+	if near = strings.Trim(near[:min(len(near), longest)], "-"); near != "" && utf8.RuneCountInString(v.V) == len(v.V) {
 		fix = "write " + near
 	}
-	r.add(v.Source, finding.InvalidName.Errorf("%s is %s, which is not a valid name\na name has at most %d lower-case letters, digits and hyphens, with no hyphen at either end",
+	r.add(v.Source, finding.InvalidName.Errorf("%s is %s, which is not a valid name\na name has at most %d letters from a to z, digits and hyphens, with no hyphen at either end",
 		v.Name, finding.Quote(v.V), longest).Fixf("%s", fix))
 }
 

@@ -140,30 +140,6 @@ func jsonAsYAML(text []byte) []byte {
 	})
 }
 
-var (
-	parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
-)
-
-func syntaxFault(err error, text []byte) (int, finding.Finding) {
-	lineAt := func(offset int) int { return 1 + bytes.Count(text[:max(offset, 0)], []byte("\n")) }
-	parts := parserMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	if anchor := unknownAnchor.FindStringSubmatch(parts[2]); anchor != nil {
-		return lineAt(bytes.Index(text, []byte("*"+anchor[1]))),
-			finding.InvalidSyntax.Errorf("the alias %s has no anchor above it", finding.Quote("*"+anchor[1])).
-				Fixf("mark the value that it repeats with & and the same name, or put quotes round text that starts with *")
-	}
-	for _, tab := range tabIndent.FindAllIndex(text, 1) {
-		if at := lineAt(tab[0]); at == line || at == line+1 {
-			return at, finding.InvalidSyntax.Errorf("this line is indented with a tab, which YAML forbids").Fixf("indent with spaces")
-		}
-	}
-	return max(line, 1), finding.InvalidSyntax.Errorf("this is not valid YAML: %s", parts[2]).
-		Fixf("check the indentation, quotes and brackets from this line on")
-}
-
 // bounded walks the document as if its aliases were expanded, and stops at the
 // limits. An alias that holds itself ends there too.
 func (d *decoder) bounded(root *yaml.Node) bool {
