@@ -157,7 +157,7 @@ func (o Observation) decisions() []Decision {
 	decisions := []Decision{}
 	if o.Report != nil {
 		for _, d := range o.Report.Decisions {
-			decisions = append(decisions, Decision{Time: d.Time, Action: string(d.Action), Subject: d.Subject, Reason: d.Reason})
+			decisions = append(decisions, Decision{Time: d.Time, Action: d.Action, Subject: d.Subject, Reason: d.Reason})
 		}
 	}
 	slices.SortStableFunc(decisions, func(a, b Decision) int { return b.Time.Compare(a.Time) })
