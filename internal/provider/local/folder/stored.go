@@ -132,6 +132,8 @@ func load[T any](f Folder, entry string) (*T, error) {
 	case outer.Version > Version:
 		return nil, finding.StateTooNew.Errorf("the state of cluster %q has version %d, and this tidepool reads version %d", f.Name(), outer.Version, Version).
 			Fixf("use a newer tidepool, such as the copy at %s", f.Path(Binary)).At(f.Path(entry), 0).Err()
+	case string(outer.Data) == "null":
+		return nil, f.corrupt(entry, errors.New("it holds no data"))
 	case outer.Version < 1:
 		return nil, f.corrupt(entry, fmt.Errorf("it has version %d", outer.Version))
 	}

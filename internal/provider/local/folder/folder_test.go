@@ -1,0 +1,89 @@
+package folder_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestHomeIsTheFirstOfThreeSettings(t *testing.T) {
+	for want, env := range map[string]map[string]string{
+		"/t/shop":                       {"TIDEPOOL_HOME": "/t", "XDG_STATE_HOME": "/x", "HOME": "/h"},
+		"/x/tidepool/shop":              {"XDG_STATE_HOME": "/x", "HOME": "/h"},
+		"/h/.local/state/tidepool/shop": {"XDG_STATE_HOME": "relative", "HOME": "/h"},
+		"":                              {},
+	} {
+		got, err := folder.Of(func(key string) string { return env[key] }, "shop")
+		if string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("%v: got %q and %v, want %q", env, got, err, want)
+		}
+	}
+}
+
+func TestWhatCannotBeReadIsNeitherOverwrittenNorRemoved(t *testing.T) {
+	for name, c := range map[string]struct {
+		file, content string
+		want          finding.Code
+	}{
+		"another's folder": {"notes.txt", "mine", finding.FolderNotOwned},
+		"another's record": {"cluster.json", `{"version":1}`, finding.FolderNotOwned},
+		"a newer record":   {"cluster.json", `{"owner":"tidepool","version":2,"data":[]}`, finding.StateTooNew},
+		"a torn record":    {"cluster.json", `{"owner":"tidep`, finding.StateCorrupt},
+		"no data":          {"cluster.json", `{"owner":"tidepool","version":1}`, finding.StateCorrupt},
+		"null data":        {"cluster.json", `{"owner":"tidepool","version":1,"data":null}`, finding.StateCorrupt},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := folder.Folder(t.TempDir())
+			must(t, os.WriteFile(f.Path(c.file), []byte(c.content), 0o600))
+			for _, err := range []error{f.Create(folder.Record{}), f.Remove()} {
+				if got := finding.Of(err); len(got) != 1 || got[0].Code != c.want {
+					t.Errorf("got %v, want %s", got, c.want)
+				}
+			}
+			if after, _ := os.ReadFile(f.Path(c.file)); string(after) != c.content {
+				t.Errorf("the file now holds %q", after)
+			}
+		})
+	}
+}
+
+func TestTheLockNamesItsHolderAndLeavesNoFile(t *testing.T) {
+	f := folder.Folder(filepath.Join(t.TempDir(), "shop"))
+	release, err := f.Lock("the first run")
+	must(t, err)
+	if _, err := f.Lock("the second run"); err == nil || !strings.Contains(err.Error(), "locked by the first run") {
+		t.Errorf("the second lock gave %v", err)
+	}
+	release()
+	release, err = f.Lock("the third run")
+	must(t, err)
+	release()
+	if left, _ := os.ReadDir(f.Home()); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestAStalePIDAndEndpointAreNotBelieved(t *testing.T) {
+	f := folder.Folder(t.TempDir())
+	claim, err := f.Claim(t.Context())
+	must(t, err)
+	must(t, f.SaveEndpoint(folder.Endpoint{Token: "t"}))
+	if endpoint, _ := f.Endpoint(); endpoint == nil || f.SupervisorPID() != os.Getpid() {
+		t.Errorf("while claimed: endpoint %v, pid %d", endpoint, f.SupervisorPID())
+	}
+	claim.Release()
+	if endpoint, _ := f.Endpoint(); endpoint != nil || f.SupervisorPID() != 0 {
+		t.Errorf("once released: endpoint %v, pid %d", endpoint, f.SupervisorPID())
+	}
+}
