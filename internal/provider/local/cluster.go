@@ -218,7 +218,7 @@ func (c cluster) remove(ctx context.Context, record *folder.Record) error {
 			return err
 		}
 		if live.Cluster.Protected {
-			return finding.OperationFailed.Errorf("cluster %q is not deleted: %s", c.spec.Name, protectedReason).
+			return finding.DeletionProtected.Errorf("cluster %q is not deleted: %s", c.spec.Name, protectedReason).
 				Fixf("apply the spec with deletionProtection: false first").Err()
 		}
 	}
