@@ -49,6 +49,8 @@ func Run(ctx context.Context, f folder.Folder, log *slog.Logger) error {
 	if record, err := f.Record(); record == nil {
 		return errors.Join(err, fmt.Errorf("there is no cluster in %s; tidepool apply makes one", f))
 	}
+	// etcd and the children make files of their own.
+	defer syscall.Umask(syscall.Umask(0o077))
 	claim, err := f.Claim(ctx)
 	if err != nil {
 		return err
