@@ -210,10 +210,10 @@ func TestExecutionKeepsTheOrderAndAFailureHoldsBackOnlyItsDependents(t *testing.
 			resources = append(resources, r)
 		}
 		precedes := func(a, b string) bool {
-			switch {
-			case actions[a] == plan.Create:
+			switch actions[a] {
+			case plan.Create:
 				return actions[b] == plan.Delete || slices.Contains(above[b], a)
-			case actions[a] == plan.Delete:
+			case plan.Delete:
 				return actions[b] == plan.Delete && slices.Contains(above[a], b)
 			}
 			return false
