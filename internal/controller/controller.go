@@ -1,0 +1,239 @@
+// Package controller runs tidepool's autoscaler: it watches a cluster and its
+// provider, asks package scale what to do, and does it.
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/report"
+	"github.com/tidepool/tidepool/internal/scale"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Options is what the autoscaler runs with.
+type Options struct {
+	// Spec gives the namespace, and the settings for as long as the cluster holds none.
+	Spec   *spec.Cluster
+	Client *kube.Client
+	Scaler provider.Scaler
+	// DryRun only says what would be done. It writes nothing and takes no lease.
+	DryRun bool
+	// Listen is the address of the health and metrics endpoints, or empty for none.
+	Listen string
+	Log    *slog.Logger
+	// Decided, when set, hears of each thing that is done, or would be.
+	Decided func(report.Decision)
+}
+
+// Run scales the cluster until the context ends. It outlasts outages of the API
+// server and of the provider, and fails only when it cannot start.
+func Run(ctx context.Context, o Options) error {
+	monitor := newMonitor()
+	if o.Listen != "" {
+		stop, err := monitor.serve(ctx, o.Listen, o.Log)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	lead := func(ctx context.Context) {
+		for ctx.Err() == nil {
+			if err := runTerm(ctx, o, monitor); ctx.Err() == nil {
+				o.Log.Error("cannot watch the cluster; trying again", "error", err)
+				pause(ctx, time.Second)
+			}
+		}
+	}
+	if o.DryRun {
+		if _, err := o.Client.Version(ctx); err != nil {
+			return err
+		}
+		lead(ctx)
+		return nil
+	}
+	return campaign(ctx, o, lead)
+}
+
+// term is one unbroken time as the leader, with every watch alive.
+// It starts from nothing but what the cluster and the provider hold.
+type term struct {
+	Options
+	monitor *monitor
+	cache   *cache
+	fleet   *fleet
+	evictor *kube.Evictor
+	events  *events
+	journal *journal
+	rivals  rivals
+	memory  scale.Memory
+	// wake is when to decide again although nothing has changed.
+	wake time.Time
+	// complaint is the error of the last round, which is logged only once.
+	complaint string
+}
+
+const (
+	// A burst of pods is bought for in one go: the decision waits until none has
+	// come for batchQuiet, but no longer than batchLongest.
+	batchQuiet   = 150 * time.Millisecond
+	batchLongest = 3 * time.Second
+	// restFactor keeps deciding to a small share of a CPU on a large, busy cluster.
+	restFactor = 10
+	// roundTimeout bounds one round, so that a call that hangs cannot stop scaling.
+	roundTimeout = 3 * time.Minute
+)
+
+func runTerm(ctx context.Context, o Options, monitor *monitor) error {
+	evictor, err := o.Client.Evictor(ctx)
+	if err != nil {
+		return err
+	}
+	t := &term{
+		Options: o, monitor: monitor, evictor: evictor, fleet: &fleet{scaler: o.Scaler},
+		cache: newCache(o.Spec, o.Log), events: newEvents(o.Client, o.Log), journal: newJournal(ctx, o),
+	}
+	// A watch that fails ends the term, and the next one starts from fresh listings.
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.Go(func() error {
+		if err := t.cache.start(ctx, o.Client, workers); err != nil {
+			return err
+		}
+		o.Log.Info("watching the cluster", "dryRun", o.DryRun)
+		if !o.DryRun {
+			workers.Go(func() error { return t.events.send(ctx) })
+			workers.Go(func() error { return t.journal.publish(ctx) })
+		}
+		defer monitor.resign()
+		for changed := true; ctx.Err() == nil; changed = t.await(ctx) {
+			t.round(ctx, changed)
+		}
+		return ctx.Err()
+	})
+	return workers.Wait()
+}
+
+// round decides and acts once, if there is any reason to.
+func (t *term) round(parent context.Context, changed bool) {
+	ctx, cancel := context.WithTimeout(parent, roundTimeout)
+	defer cancel()
+	t.monitor.beat()
+	err := t.decide(ctx, changed)
+	if err == nil || parent.Err() != nil {
+		t.complaint = ""
+		return
+	}
+	if err.Error() != t.complaint {
+		t.complaint = err.Error()
+		t.Log.Error("cannot scale; trying again", "error", err)
+	}
+	t.monitor.errors.Inc()
+	t.wake = time.Time{}
+	pause(parent, time.Second)
+}
+
+func (t *term) decide(ctx context.Context, changed bool) error {
+	if err := t.mayAct(ctx); err != nil {
+		return err
+	}
+	moved, err := t.fleet.refreshIfDue(ctx)
+	if err != nil {
+		return t.paused(err)
+	}
+	if !changed && !moved && time.Now().Before(t.wake) {
+		return nil
+	}
+	began := time.Now()
+	snapshot, digest := t.snapshot()
+	decision, memory := scale.Decide(snapshot, t.memory)
+	if decision.Resizes() && t.fleet.age(began) > 100*time.Millisecond && !t.DryRun {
+		// Targets are absolute, so they must start from what the provider has now.
+		if moved, err = t.fleet.refresh(ctx); err != nil {
+			return t.paused(err)
+		}
+		if moved {
+			began = time.Now()
+			snapshot, digest = t.snapshot()
+			decision, memory = scale.Decide(snapshot, t.memory)
+		}
+	}
+	thought := time.Since(began)
+	t.memory, t.wake = memory, time.Now().Add(time.Minute)
+	if !decision.Wake.IsZero() && decision.Wake.Before(t.wake) {
+		t.wake = decision.Wake
+	}
+	t.monitor.observe(&decision, thought)
+	t.fleet.expect(&decision)
+	t.journal.state(digest, decision.Pools)
+	if t.DryRun {
+		t.journal.foretell(&decision)
+	} else {
+		t.events.explain(&decision, t.cache)
+		err = t.act(ctx, &decision)
+	}
+	pause(ctx, min(20*time.Millisecond+restFactor*thought, 5*time.Second))
+	return err
+}
+
+// mayAct fails while another autoscaler is active, unless this is a dry run.
+func (t *term) mayAct(ctx context.Context) error {
+	if t.DryRun {
+		return nil
+	}
+	rival, err := t.rivals.active(ctx, t.Client, t.Spec.AutoscalerNamespace())
+	if err != nil {
+		return t.paused(fmt.Errorf("look for other autoscalers: %w", err))
+	}
+	if rival != "" {
+		return t.paused(fmt.Errorf("another autoscaler is active (%s); stop it, or run autoscale --dry-run beside it", rival))
+	}
+	return nil
+}
+
+func (t *term) paused(cause error) error {
+	t.journal.pause(cause.Error())
+	return cause
+}
+
+func (t *term) snapshot() (scale.Snapshot, string) {
+	snapshot, digest := t.cache.snapshot()
+	snapshot.Now, snapshot.Groups, snapshot.Machines = time.Now(), t.fleet.groups, t.fleet.machines
+	return snapshot, digest
+}
+
+// await returns when it is time for a round, and reports whether the cluster has changed.
+func (t *term) await(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(min(time.Until(t.wake), time.Until(t.fleet.due()))):
+	case <-t.cache.changed:
+		t.cache.signal()
+	}
+	for deadline := time.Now().Add(batchLongest); ctx.Err() == nil; {
+		wait := min(time.Until(t.cache.lastArrival().Add(batchQuiet)), time.Until(deadline))
+		if wait <= 0 {
+			break
+		}
+		pause(ctx, wait)
+	}
+	select {
+	case <-t.cache.changed:
+		return true
+	default:
+		return false
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

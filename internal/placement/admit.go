@@ -1,0 +1,74 @@
+package placement
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Admit fills in what the API server would, on a pod that it has not stored: a
+// manifest, or one made from a template. It changes the pod.
+func Admit(pod *corev1.Pod) {
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			c := &containers[i]
+			requestLimits(&c.Resources, nil)
+			for j := range c.Ports {
+				if pod.Spec.HostNetwork && c.Ports[j].HostPort == 0 {
+					c.Ports[j].HostPort = c.Ports[j].ContainerPort
+				}
+			}
+		}
+	}
+	if pod.Spec.Resources != nil {
+		// A pod's limit stands in only where no container asks for the resource.
+		requestLimits(pod.Spec.Resources, resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
+	}
+	affinity, antiAffinity := requiredTerms(pod)
+	for _, terms := range [][]corev1.PodAffinityTerm{affinity, antiAffinity} {
+		for i := range terms {
+			t := &terms[i]
+			t.LabelSelector = narrowed(t.LabelSelector, t.MatchLabelKeys, metav1.LabelSelectorOpIn, pod.Labels)
+			t.LabelSelector = narrowed(t.LabelSelector, t.MismatchLabelKeys, metav1.LabelSelectorOpNotIn, pod.Labels)
+		}
+	}
+}
+
+func requestLimits(r *corev1.ResourceRequirements, except corev1.ResourceList) {
+	for name, limit := range r.Limits {
+		_, requested := r.Requests[name]
+		if _, excepted := except[name]; requested || excepted {
+			continue
+		}
+		if r.Requests == nil {
+			r.Requests = corev1.ResourceList{}
+		}
+		r.Requests[name] = limit
+	}
+}
+
+// narrowed adds the pod's own values of some labels to a selector.
+func narrowed(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator, labels map[string]string) *metav1.LabelSelector {
+	if selector == nil || len(keys) == 0 {
+		return selector
+	}
+	selector = selector.DeepCopy()
+	for _, key := range keys {
+		if value, ok := labels[key]; ok {
+			selector.MatchExpressions = append(selector.MatchExpressions,
+				metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+		}
+	}
+	return selector
+}
+
+// DaemonPod returns the pod that a DaemonSet would run on a new node.
+func DaemonPod(set *appsv1.DaemonSet) *corev1.Pod {
+	template := set.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.Name = set.Namespace, set.Name
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
+	Admit(pod)
+	return pod
+}

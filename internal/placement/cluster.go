@@ -1,0 +1,198 @@
+// Package placement answers one question as kube-scheduler would: does this pod
+// fit on this node, and if not, why not. It does no I/O.
+//
+// A Cluster holds nodes and the pods on them. Changes to it can be taken back,
+// so that callers can try a plan out.
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+)
+
+// Node is a node with the pods that have been placed on it.
+type Node struct {
+	// Object gives the name, labels, taints and cordon.
+	Object      *corev1.Node
+	Allocatable Resources
+	Used        Resources
+	Pods        []*Pod
+	// AttachLimits holds the most volumes of each CSI driver that has a limit.
+	AttachLimits map[string]int
+	// Planned marks a node that does not exist yet.
+	Planned bool
+
+	ports    []port
+	attached map[attachment]int
+}
+
+// NewNode returns an empty node that is in no cluster.
+func NewNode(object *corev1.Node) *Node {
+	return &Node{Object: object, Allocatable: ResourcesOf(object.Status.Allocatable)}
+}
+
+// Cluster is a set of nodes and pods. It is not safe for concurrent use.
+type Cluster struct {
+	catalogue Catalogue
+	nodes     map[*Node]struct{}
+	topology
+	volumes  map[*Pod]*podVolumes
+	claimers map[*corev1.PersistentVolumeClaim]int
+
+	journal    []entry
+	journaling bool
+}
+
+// entry records a change: of a pod on a node, or without a pod, of the node itself.
+type entry struct {
+	node *Node
+	pod  *Pod
+	sign int
+}
+
+// NewCluster returns a cluster without nodes.
+func NewCluster(catalogue Catalogue) *Cluster {
+	return &Cluster{
+		catalogue: catalogue, nodes: map[*Node]struct{}{}, topology: newTopology(),
+		volumes: map[*Pod]*podVolumes{}, claimers: map[*corev1.PersistentVolumeClaim]int{},
+	}
+}
+
+// AddNode adds a node that has no pods.
+func (c *Cluster) AddNode(n *Node) { c.change(entry{node: n, sign: 1}) }
+
+// RemoveNode removes a node and the pods on it.
+func (c *Cluster) RemoveNode(n *Node) {
+	for len(n.Pods) > 0 {
+		c.Unbind(n.Pods[len(n.Pods)-1], n)
+	}
+	c.change(entry{node: n, sign: -1})
+}
+
+// Bind puts a pod on a node, whether it fits or not.
+func (c *Cluster) Bind(p *Pod, n *Node) { c.change(entry{node: n, pod: p, sign: 1}) }
+
+// Unbind takes a pod off the node that it is on.
+func (c *Cluster) Unbind(p *Pod, n *Node) { c.change(entry{node: n, pod: p, sign: -1}) }
+
+// Mark is a point to which a Cluster can be taken back.
+type Mark int
+
+// Mark returns the present point.
+func (c *Cluster) Mark() Mark {
+	c.journaling = true
+	return Mark(len(c.journal))
+}
+
+// Revert takes back every change since the mark.
+func (c *Cluster) Revert(mark Mark) {
+	for _, e := range slices.Backward(c.journal[mark:]) {
+		e.sign = -e.sign
+		c.perform(e)
+	}
+	c.journal = c.journal[:mark]
+}
+
+func (c *Cluster) change(e entry) {
+	if c.journaling {
+		c.journal = append(c.journal, e)
+	}
+	c.perform(e)
+}
+
+func (c *Cluster) perform(e entry) {
+	n, p := e.node, e.pod
+	if p == nil {
+		if e.sign > 0 {
+			c.nodes[n] = struct{}{}
+		} else {
+			delete(c.nodes, n)
+		}
+		c.countNode(n, e.sign)
+		return
+	}
+	if e.sign > 0 {
+		n.Pods, n.ports = append(n.Pods, p), append(n.ports, p.ports...)
+	} else {
+		n.Pods = without(n.Pods, p)
+		for _, used := range p.ports {
+			n.ports = without(n.ports, used)
+		}
+	}
+	n.Used.Add(&p.Requests, int64(e.sign))
+	c.countPod(p, n, e.sign)
+	c.countVolumes(p, n, e.sign)
+}
+
+// without removes the last item that equals one; that is nearly always the very last.
+func without[T comparable](items []T, one T) []T {
+	for i, item := range slices.Backward(items) {
+		if item == one {
+			return slices.Delete(items, i, i+1)
+		}
+	}
+	return items
+}
+
+// Fit says whether the scheduler would let the pod onto the node, which must be
+// in the cluster. It judges all but what Pod.Unmodelled names.
+func (c *Cluster) Fit(p *Pod, n *Node) Misfit {
+	if name := n.Lacks(&p.Requests); name != "" {
+		return Misfit{Resource, string(name)}
+	}
+	if misfit := c.Admits(p, n); !misfit.OK() {
+		return misfit
+	}
+	for _, wanted := range p.ports {
+		if slices.ContainsFunc(n.ports, wanted.collides) {
+			return Misfit{HostPort, wanted.number}
+		}
+	}
+	if misfit := c.fitVolumes(p, n); !misfit.OK() {
+		return misfit
+	}
+	return c.fitTopology(p.Shape, n)
+}
+
+// Admits judges only the rules that no other pod has a part in: cordon, taints,
+// node affinity and where volumes are. The node need not be in the cluster.
+func (c *Cluster) Admits(p *Pod, n *Node) Misfit {
+	if n.Object.Spec.Unschedulable && !p.tolerates(&cordonTaint) {
+		return Misfit{Rule: Cordoned}
+	}
+	if taint := p.untolerated(n); taint != nil {
+		return Misfit{Taint, taint.Key}
+	}
+	if !p.selects(n) {
+		return Misfit{Rule: NodeSelector}
+	}
+	return c.reachVolumes(p, n)
+}
+
+var cordonTaint = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
+func (s *Shape) untolerated(n *Node) *corev1.Taint {
+	for i := range n.Object.Spec.Taints {
+		if taint := &n.Object.Spec.Taints[i]; taint.Effect != corev1.TaintEffectPreferNoSchedule && !s.tolerates(taint) {
+			return taint
+		}
+	}
+	return nil
+}
+
+func (s *Shape) tolerates(taint *corev1.Taint) bool {
+	// A server stores the operators Lt and Gt only where its scheduler honours them.
+	return schedulinghelper.TolerationsTolerateTaint(klog.Logger{}, s.tolerations, taint, true)
+}
+
+func (s *Shape) selects(n *Node) bool {
+	if s.nodeAffinity == nil {
+		return true
+	}
+	// As in the scheduler, a term that cannot be parsed matches no node.
+	match, _ := s.nodeAffinity.Match(n.Object)
+	return match
+}

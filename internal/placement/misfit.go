@@ -1,0 +1,73 @@
+package placement
+
+import "fmt"
+
+// Rule is one of the scheduler's hard rules.
+type Rule int
+
+// The rules. Fine is the zero Rule: none is broken.
+const (
+	Fine Rule = iota
+	Resource
+	Cordoned
+	Taint
+	NodeSelector
+	HostPort
+	Claim
+	VolumeZone
+	VolumeLimit
+	VolumeInUse
+	MissingTopology
+	Spread
+	Affinity
+	AntiAffinity
+	Repelled
+)
+
+// Misfit says why a pod does not fit a node. The zero Misfit means that it fits.
+type Misfit struct {
+	Rule Rule
+	// Subject is the resource, taint, port, claim, driver or topology key.
+	Subject string
+}
+
+// OK reports whether the pod fits.
+func (m Misfit) OK() bool { return m.Rule == Fine }
+
+// Passing reports whether placing other pods can lift the misfit.
+func (m Misfit) Passing() bool { return m.Rule == Spread || m.Rule == Affinity }
+
+func (m Misfit) String() string {
+	switch m.Rule {
+	case Resource:
+		return "not enough " + m.Subject
+	case Cordoned:
+		return "the node is cordoned"
+	case Taint:
+		return "the pod does not tolerate the taint " + m.Subject
+	case NodeSelector:
+		return "the pod's node selector or node affinity does not match"
+	case HostPort:
+		return fmt.Sprintf("host port %s is taken", m.Subject)
+	case Claim:
+		return m.Subject
+	case VolumeZone:
+		return fmt.Sprintf("the volume of claim %s is for another zone or node", m.Subject)
+	case VolumeLimit:
+		return "no more volumes of " + m.Subject + " can be attached"
+	case VolumeInUse:
+		return fmt.Sprintf("claim %s is ReadWriteOncePod and in use", m.Subject)
+	case MissingTopology:
+		return "the node lacks the topology label " + m.Subject
+	case Spread:
+		return "the pod's topology spread over " + m.Subject + " would be too uneven"
+	case Affinity:
+		return "no pod that its pod affinity asks for shares " + m.Subject
+	case AntiAffinity:
+		return "a pod that its anti-affinity avoids shares " + m.Subject
+	case Repelled:
+		return "the anti-affinity of another pod keeps it out of this " + m.Subject
+	default:
+		return "it fits"
+	}
+}

@@ -1,0 +1,188 @@
+package placement
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"maps"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"weak"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// Pod is all that placement needs to know of a pod.
+type Pod struct {
+	Name string
+	*Shape
+	// Claims names the pod's volume claims, those of ephemeral volumes too.
+	Claims []string
+	// Terminating pods hold their room, but do not count for topology spread.
+	Terminating bool
+}
+
+// Key returns namespace/name.
+func (p *Pod) Key() string { return p.Namespace + "/" + p.Name }
+
+// Shape is what replicas have in common. It never changes, and equal shapes
+// from one Compiler are one value.
+type Shape struct {
+	// ID is the same for equal shapes, in every run.
+	ID        [16]byte
+	Namespace string
+	Labels    map[string]string
+	Requests  Resources
+	// Unmodelled names what the pod needs that placement cannot judge, or is empty.
+	Unmodelled string
+
+	tolerations  []corev1.Toleration
+	nodeAffinity *nodeaffinity.RequiredNodeAffinity
+	ports        []port
+	affinity     []term
+	antiAffinity []term
+	spread       []spread
+}
+
+// Social reports whether placing other pods can make room for this one.
+func (s *Shape) Social() bool { return len(s.affinity)+len(s.spread) > 0 }
+
+// Follows reports whether the pod must be placed near other pods.
+func (s *Shape) Follows() bool { return len(s.affinity) > 0 }
+
+type port struct {
+	ip, protocol, number string
+}
+
+// Compiler turns pods into their compact form. It is safe for concurrent use,
+// and forgets a shape once no pod has it.
+type Compiler struct {
+	mu     sync.Mutex
+	shapes map[[16]byte]weak.Pointer[Shape]
+}
+
+// Compile reads a pod as the API server stores it; see Admit for other pods.
+func (c *Compiler) Compile(pod *corev1.Pod) Pod {
+	compiled := Pod{Name: pod.Name, Shape: c.shape(pod), Terminating: pod.DeletionTimestamp != nil}
+	for _, volume := range pod.Spec.Volumes {
+		switch {
+		case volume.PersistentVolumeClaim != nil:
+			compiled.Claims = append(compiled.Claims, volume.PersistentVolumeClaim.ClaimName)
+		case volume.Ephemeral != nil:
+			compiled.Claims = append(compiled.Claims, pod.Name+"-"+volume.Name)
+		}
+	}
+	return compiled
+}
+
+func (c *Compiler) shape(pod *corev1.Pod) *Shape {
+	// A pod that is being resized holds the larger of what it has and what it asks.
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: pod.Spec.NodeName != ""})
+	shape := &Shape{
+		Namespace: pod.Namespace, Labels: pod.Labels, Requests: ResourcesOf(requests), Unmodelled: unmodelled(pod),
+		tolerations: pod.Spec.Tolerations, ports: hostPorts(pod),
+	}
+	shape.Requests.Pods = 1
+	shape.ID = shape.digest(pod)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.shapes[shape.ID].Value(); known != nil {
+		return known
+	}
+	if len(pod.Spec.NodeSelector) > 0 || pod.Spec.Affinity != nil && pod.Spec.Affinity.NodeAffinity != nil {
+		required := nodeaffinity.GetRequiredNodeAffinity(pod)
+		shape.nodeAffinity = &required
+	}
+	shape.compileTopology(pod)
+	if c.shapes == nil {
+		c.shapes = map[[16]byte]weak.Pointer[Shape]{}
+	}
+	c.shapes[shape.ID] = weak.Make(shape)
+	runtime.AddCleanup(shape, c.forget, shape.ID)
+	return shape
+}
+
+func (c *Compiler) forget(id [16]byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shapes[id].Value() == nil {
+		delete(c.shapes, id)
+	}
+}
+
+func (s *Shape) digest(pod *corev1.Pod) [16]byte {
+	rules := corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels},
+		Spec: corev1.PodSpec{
+			NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity, Tolerations: pod.Spec.Tolerations,
+			TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
+		},
+	}
+	text := append(encoded(&rules), s.Unmodelled...)
+	for _, n := range []int64{s.Requests.MilliCPU, s.Requests.Memory, s.Requests.Storage} {
+		text = strconv.AppendInt(append(text, 0), n, 10)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Requests.Other)) {
+		text = strconv.AppendInt(append(text, "\x00"+name+"="...), s.Requests.Other[name], 10)
+	}
+	for _, p := range s.ports {
+		text = append(text, "\x00"+p.ip+" "+p.protocol+" "+p.number...)
+	}
+	sum := sha256.Sum256(text)
+	return [16]byte(sum[:16])
+}
+
+// encoded returns an API object's wire form, in which maps are sorted.
+func encoded(object interface{ Marshal() ([]byte, error) }) []byte {
+	data, _ := object.Marshal() // The generated code fails for no value of these types.
+	return data
+}
+
+func unmodelled(pod *corev1.Pod) string {
+	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+		return "the scheduler " + name
+	}
+	if len(pod.Spec.ResourceClaims) > 0 {
+		return "resource claims"
+	}
+	for _, v := range pod.Spec.Volumes {
+		if v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.ISCSI != nil || v.RBD != nil {
+			return "the inline disk " + v.Name
+		}
+	}
+	return ""
+}
+
+func hostPorts(pod *corev1.Pod) []port {
+	var ports []port
+	collect := func(container *corev1.Container) {
+		for _, p := range container.Ports {
+			if p.HostPort > 0 {
+				ports = append(ports, port{
+					ip: cmp.Or(p.HostIP, anyAddress), protocol: string(cmp.Or(p.Protocol, corev1.ProtocolTCP)),
+					number: strconv.Itoa(int(p.HostPort)),
+				})
+			}
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			collect(c)
+		}
+	}
+	for i := range pod.Spec.Containers {
+		collect(&pod.Spec.Containers[i])
+	}
+	return ports
+}
+
+const anyAddress = "0.0.0.0"
+
+func (p port) collides(other port) bool {
+	return p.number == other.number && p.protocol == other.protocol && (p.ip == other.ip || p.ip == anyAddress || other.ip == anyAddress)
+}

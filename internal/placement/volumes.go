@@ -1,0 +1,267 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+)
+
+// Catalogue holds the objects that pods refer to. Any map may be nil.
+type Catalogue struct {
+	// Namespaces holds each namespace's labels.
+	Namespaces map[string]map[string]string
+	// Claims is keyed by namespace/name, the others by name.
+	Claims  map[string]*corev1.PersistentVolumeClaim
+	Volumes map[string]*corev1.PersistentVolume
+	Classes map[string]*storagev1.StorageClass
+}
+
+// AttachLimits returns the limits that a CSINode states, for Node.AttachLimits.
+func AttachLimits(node *storagev1.CSINode) map[string]int {
+	limits := map[string]int{}
+	for _, driver := range node.Spec.Drivers {
+		if driver.Allocatable != nil && driver.Allocatable.Count != nil {
+			limits[driver.Name] = int(*driver.Allocatable.Count)
+		}
+	}
+	return limits
+}
+
+// podVolumes is what a pod's claims demand of a node.
+type podVolumes struct {
+	// blocked says why no node can serve the claims, or is empty.
+	blocked     string
+	reaches     []reach
+	attachments []attachment
+	exclusive   []*corev1.PersistentVolumeClaim
+}
+
+// reach says from which nodes a claim's volume can be used.
+type reach struct {
+	claim  string
+	allows func(*corev1.Node) bool
+}
+
+type attachment struct{ driver, handle string }
+
+// ClaimFault says why no node at all can serve the pod's claims, or nothing.
+func (c *Cluster) ClaimFault(p *Pod) string {
+	if len(p.Claims) == 0 {
+		return ""
+	}
+	return c.volumesOf(p).blocked
+}
+
+func (c *Cluster) volumesOf(p *Pod) *podVolumes {
+	if known := c.volumes[p]; known != nil {
+		return known
+	}
+	v := &podVolumes{}
+	c.volumes[p] = v
+	for _, name := range p.Claims {
+		claim := c.catalogue.Claims[p.Namespace+"/"+name]
+		fault := "does not exist"
+		if claim != nil {
+			fault = c.resolve(claim, v)
+		}
+		if fault != "" && v.blocked == "" {
+			v.blocked = fmt.Sprintf("claim %s %s", name, fault)
+		}
+	}
+	return v
+}
+
+// resolve adds a claim's demands, and says what is wrong with the claim, if anything.
+func (c *Cluster) resolve(claim *corev1.PersistentVolumeClaim, v *podVolumes) string {
+	attach := func(a attachment) {
+		if !slices.Contains(v.attachments, a) {
+			v.attachments = append(v.attachments, a)
+		}
+	}
+	if slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
+		v.exclusive = append(v.exclusive, claim)
+	}
+	class := c.catalogue.Classes[volumehelper.GetPersistentVolumeClaimClass(claim)]
+	switch {
+	case claim.Spec.VolumeName != "":
+		volume := c.catalogue.Volumes[claim.Spec.VolumeName]
+		if volume == nil {
+			return "is bound to a volume that does not exist"
+		}
+		v.reaches = append(v.reaches, reach{claim.Name, reachOf(volume)})
+		if a := attachmentOf(volume); a.driver != "" {
+			attach(a)
+		}
+	case class == nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer:
+		return "is not bound, and its storage class does not wait for a node"
+	default:
+		v.reaches = append(v.reaches, reach{claim.Name, c.reachOfUnbound(claim, class)})
+		attach(attachment{class.Provisioner, claim.Namespace + "/" + claim.Name})
+	}
+	if claim.DeletionTimestamp != nil {
+		return "is being deleted"
+	}
+	return ""
+}
+
+// attachmentOf names the CSI driver of a volume, or the one that took over its in-tree kind.
+func attachmentOf(volume *corev1.PersistentVolume) attachment {
+	switch source := volume.Spec.PersistentVolumeSource; {
+	case source.CSI != nil:
+		return attachment{source.CSI.Driver, source.CSI.VolumeHandle}
+	case source.AWSElasticBlockStore != nil:
+		return attachment{"ebs.csi.aws.com", source.AWSElasticBlockStore.VolumeID}
+	case source.GCEPersistentDisk != nil:
+		return attachment{"pd.csi.storage.gke.io", source.GCEPersistentDisk.PDName}
+	case source.AzureDisk != nil:
+		return attachment{"disk.csi.azure.com", source.AzureDisk.DataDiskURI}
+	}
+	return attachment{}
+}
+
+// zoneLabels maps the labels that tie a volume to a place onto their current names.
+var zoneLabels = map[string]string{
+	corev1.LabelTopologyZone:            corev1.LabelTopologyZone,
+	corev1.LabelTopologyRegion:          corev1.LabelTopologyRegion,
+	corev1.LabelFailureDomainBetaZone:   corev1.LabelTopologyZone,
+	corev1.LabelFailureDomainBetaRegion: corev1.LabelTopologyRegion,
+}
+
+func reachOf(volume *corev1.PersistentVolume) func(*corev1.Node) bool {
+	var affinity *nodeaffinity.LazyErrorNodeSelector
+	if a := volume.Spec.NodeAffinity; a != nil && a.Required != nil {
+		affinity = nodeaffinity.NewLazyErrorNodeSelector(a.Required)
+	}
+	return func(node *corev1.Node) bool {
+		if affinity != nil {
+			if match, _ := affinity.Match(node); !match {
+				return false
+			}
+		}
+		zoned, elsewhere := false, false
+		for key, current := range zoneLabels {
+			value, ok := node.Labels[key]
+			if zoned = zoned || ok; !ok {
+				value = node.Labels[current]
+			}
+			if places := volume.Labels[key]; places != "" && !slices.Contains(strings.Split(places, "__"), value) {
+				elsewhere = true
+			}
+		}
+		// A node without any such label is taken to be in a cluster of one zone.
+		return !zoned || !elsewhere
+	}
+}
+
+// reachOfUnbound allows the nodes where a free volume matches or a new one can be made.
+func (c *Cluster) reachOfUnbound(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) func(*corev1.Node) bool {
+	var free []*corev1.PersistentVolume
+	for _, volume := range c.catalogue.Volumes {
+		if volume.Status.Phase != corev1.VolumeBound && volumehelper.GetPersistentVolumeClass(volume) == class.Name {
+			free = append(free, volume)
+		}
+	}
+	return func(node *corev1.Node) bool {
+		if chosen, ok := claim.Annotations[volumehelper.AnnSelectedNode]; ok {
+			return chosen == node.Name
+		}
+		if match, _ := volumehelper.FindMatchingVolume(claim, free, node, nil, true, true); match != nil {
+			return true
+		}
+		return class.Provisioner != volumehelper.NotSupportedProvisioner && inTopology(class.AllowedTopologies, node)
+	}
+}
+
+func inTopology(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
+	return len(terms) == 0 || slices.ContainsFunc(terms, func(t corev1.TopologySelectorTerm) bool {
+		for _, e := range t.MatchLabelExpressions {
+			if value, ok := node.Labels[e.Key]; !ok || !slices.Contains(e.Values, value) {
+				return false
+			}
+		}
+		return len(t.MatchLabelExpressions) > 0
+	})
+}
+
+// driverZoneLabels are the clouds' CSI drivers' own names for the zone, which a
+// node gets only once the driver runs on it.
+var driverZoneLabels = []string{
+	corev1.LabelFailureDomainBetaZone, "topology.ebs.csi.aws.com/zone", "topology.gke.io/zone", "topology.disk.csi.azure.com/zone",
+}
+
+func (c *Cluster) reachVolumes(p *Pod, n *Node) Misfit {
+	if len(p.Claims) == 0 {
+		return Misfit{}
+	}
+	v, node := c.volumesOf(p), n.Object
+	if v.blocked != "" {
+		return Misfit{Claim, v.blocked}
+	}
+	if zone := node.Labels[corev1.LabelTopologyZone]; n.Planned && zone != "" {
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: maps.Clone(node.Labels)}}
+		for _, key := range driverZoneLabels {
+			node.Labels[key] = zone
+		}
+	}
+	for _, r := range v.reaches {
+		if !r.allows(node) {
+			return Misfit{VolumeZone, r.claim}
+		}
+	}
+	return Misfit{}
+}
+
+func (c *Cluster) fitVolumes(p *Pod, n *Node) Misfit {
+	if len(p.Claims) == 0 {
+		return Misfit{}
+	}
+	v := c.volumesOf(p)
+	for _, claim := range v.exclusive {
+		if c.claimers[claim] > 0 {
+			return Misfit{VolumeInUse, claim.Name}
+		}
+	}
+	added := map[string]int{}
+	for _, a := range v.attachments {
+		limit, limited := n.AttachLimits[a.driver]
+		if !limited || n.attached[a] > 0 {
+			continue
+		}
+		added[a.driver]++
+		count := added[a.driver]
+		for held := range n.attached {
+			if held.driver == a.driver {
+				count++
+			}
+		}
+		if count > limit {
+			return Misfit{VolumeLimit, a.driver}
+		}
+	}
+	return Misfit{}
+}
+
+func (c *Cluster) countVolumes(p *Pod, n *Node, sign int) {
+	if len(p.Claims) == 0 {
+		return
+	}
+	v := c.volumesOf(p)
+	for _, claim := range v.exclusive {
+		c.claimers[claim] += sign
+	}
+	if n.attached == nil {
+		n.attached = map[attachment]int{}
+	}
+	for _, a := range v.attachments {
+		if n.attached[a] += sign; n.attached[a] == 0 {
+			delete(n.attached, a)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package scale
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The taints are the Cluster Autoscaler's, which load balancers and other tools
+// already understand. Their value is the time of tainting, in Unix seconds.
+const (
+	// RemovalTaint keeps new pods off a node that is being removed.
+	RemovalTaint = "ToBeDeletedByClusterAutoscaler"
+	// CandidateTaint steers new pods away from a node that is unneeded.
+	CandidateTaint = "DeletionCandidateOfClusterAutoscaler"
+)
+
+// Our own annotations on nodes.
+const (
+	// RemovalAnnotation holds the Cause of a removal.
+	RemovalAnnotation = "tidepool.dev/removal"
+	// WasCordonedAnnotation marks a node that someone else had cordoned first.
+	WasCordonedAnnotation = "tidepool.dev/was-cordoned"
+	// HoldAnnotation on any node stops removals in its pool until the RFC 3339
+	// time that it holds. A rolling upgrade sets it.
+	HoldAnnotation = "tidepool.dev/hold-pool-until"
+)
+
+// The annotations and taint prefixes of other autoscalers that are honoured.
+const (
+	upstream             = "cluster-autoscaler.kubernetes.io/"
+	safeToEvict          = upstream + "safe-to-evict"
+	safeToEvictVolumes   = upstream + "safe-to-evict-local-volumes"
+	enableDaemonEviction = upstream + "enable-ds-eviction"
+	daemonPod            = upstream + "daemonset-pod"
+	scaleUpDelay         = upstream + "pod-scale-up-delay"
+	scaleDownDisabled    = upstream + "scale-down-disabled"
+	delayDeletionPrefix  = "delay-deletion." + upstream
+	startupTaintPrefix   = "startup-taint." + upstream
+	ignoreTaintPrefix    = "ignore-taint." + upstream
+	statusTaintPrefix    = "status-taint." + upstream
+	doNotDisrupt         = "karpenter.sh/do-not-disrupt"
+)
+
+// ReadsAnnotation reports whether decisions depend on a node's annotation, so
+// that a cache can drop the others.
+func ReadsAnnotation(key string) bool {
+	return strings.Contains(key, upstream) || strings.HasPrefix(key, "tidepool.dev/") || key == doNotDisrupt
+}
+
+// taintedAt returns when the node got one of the two taints, and whether it has it.
+func taintedAt(node *corev1.Node, key string) (time.Time, bool) {
+	i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+	if i < 0 {
+		return time.Time{}, false
+	}
+	seconds, err := strconv.ParseInt(node.Spec.Taints[i].Value, 10, 64)
+	if err != nil {
+		return time.Time{}, true
+	}
+	return time.Unix(seconds, 0), true
+}
+
+// isStartupTaint reports whether a taint goes away by itself as a node starts.
+func isStartupTaint(t corev1.Taint) bool {
+	switch t.Key {
+	case corev1.TaintNodeNotReady, corev1.TaintNodeNetworkUnavailable, "node.cloudprovider.kubernetes.io/uninitialized",
+		"node.cilium.io/agent-not-ready", "ebs.csi.aws.com/agent-not-ready", "efs.csi.aws.com/agent-not-ready":
+		return true
+	}
+	return strings.HasPrefix(t.Key, startupTaintPrefix) || strings.HasPrefix(t.Key, ignoreTaintPrefix)
+}
+
+// Released returns a copy of the node without the marks of a removal.
+func Released(node *corev1.Node) *corev1.Node {
+	released := node.DeepCopy()
+	released.Spec.Taints = slices.DeleteFunc(released.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == RemovalTaint || t.Key == CandidateTaint || t.Key == corev1.TaintNodeUnschedulable
+	})
+	released.Spec.Unschedulable = node.Spec.Unschedulable && node.Annotations[WasCordonedAnnotation] == "true"
+	delete(released.Annotations, RemovalAnnotation)
+	delete(released.Annotations, WasCordonedAnnotation)
+	return released
+}
+
+// nodeProtection says why the node's own annotations forbid its removal, or nothing.
+func nodeProtection(node *corev1.Node) string {
+	for _, key := range []string{scaleDownDisabled, doNotDisrupt} {
+		if node.Annotations[key] == "true" {
+			return "it has the annotation " + key
+		}
+	}
+	return ""
+}
+
+func readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.Status
+		}
+	}
+	return corev1.ConditionFalse
+}
+
+// unreadySince returns when the node's Ready condition last changed.
+func unreadySince(node *corev1.Node) time.Time {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return node.CreationTimestamp.Time
+}

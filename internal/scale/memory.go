@@ -1,0 +1,106 @@
+package scale
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Memory is what one decision hands to the next.
+type Memory struct {
+	// primed is false only after a start.
+	primed bool
+	// By group: failures, since when a part of the target has had no machine,
+	// and what a live node showed of the template.
+	backoffs map[string]backoff
+	unfilled map[string]time.Time
+	lessons  map[string]lesson
+	// missing holds since when a machine has been seen without a node.
+	missing map[string]time.Time
+	// By node.
+	started   map[string]bool
+	unneeded  map[string]time.Time
+	cordoned  map[string]time.Time
+	draining  map[string]bool
+	replacing map[string]string
+	held      map[string]backoff
+	// By pod: when its eviction was last asked for, and since when the
+	// scheduler has refused it although it fits.
+	asked    map[types.UID]time.Time
+	disputed map[types.UID]time.Time
+	// By shape: when a pod was last moved, and the moves that ended in a purchase.
+	moved   map[[16]byte]time.Time
+	regrets map[[16]byte]backoff
+}
+
+// backoff is a pause that doubles each time that its cause comes again.
+type backoff struct {
+	since, until time.Time
+	reason       string
+}
+
+// lesson is what a live node offered under one template.
+type lesson struct {
+	template, live *corev1.Node
+	static         []*Pod
+	attachLimits   map[string]int
+}
+
+const (
+	firstBackoff   = 30 * time.Second
+	longestBackoff = 10 * time.Minute
+	// forgetAfter is how long after its end a pause still doubles the next one.
+	forgetAfter = time.Hour
+	// regretWithin is how soon after a move a purchase counts as caused by it.
+	regretWithin = time.Minute
+)
+
+func (b backoff) again(now time.Time, first, longest time.Duration, reason string) backoff {
+	if now.Before(b.until) {
+		b.reason = reason
+		return b
+	}
+	return backoff{since: now, until: now.Add(min(max(2*b.until.Sub(b.since), first), longest)), reason: reason}
+}
+
+// BackOff returns the memory with a group paused, for a provider that refused
+// a request at once.
+func (m Memory) BackOff(group string, now time.Time, reason string) Memory {
+	m.backoffs = kept(m.backoffs, func(backoff) bool { return true })
+	m.backoffs[group] = m.backoffs[group].again(now, firstBackoff, longestBackoff, reason)
+	return m
+}
+
+// successor returns a memory with what outlives one decision. The rest is
+// carried over entry by entry, for as long as it is seen to hold.
+func (m Memory) successor(now time.Time) Memory {
+	recent := func(b backoff) bool { return now.Sub(b.until) < forgetAfter }
+	return Memory{
+		primed:   true,
+		backoffs: kept(m.backoffs, recent), held: kept(m.held, recent), regrets: kept(m.regrets, recent),
+		moved:    kept(m.moved, func(at time.Time) bool { return now.Sub(at) < regretWithin }),
+		unfilled: map[string]time.Time{}, lessons: map[string]lesson{}, missing: map[string]time.Time{},
+		started: map[string]bool{}, unneeded: map[string]time.Time{}, cordoned: map[string]time.Time{},
+		draining: map[string]bool{}, replacing: map[string]string{},
+		asked: map[types.UID]time.Time{}, disputed: map[types.UID]time.Time{},
+	}
+}
+
+func kept[K comparable, V any](all map[K]V, keep func(V) bool) map[K]V {
+	some := make(map[K]V, len(all))
+	maps.Copy(some, all)
+	maps.DeleteFunc(some, func(_ K, v V) bool { return !keep(v) })
+	return some
+}
+
+// carry keeps a timer running, or starts it now, and returns its start.
+func carry[K comparable](last, next map[K]time.Time, key K, now time.Time) time.Time {
+	since, running := last[key]
+	if !running {
+		since = now
+	}
+	next[key] = since
+	return since
+}

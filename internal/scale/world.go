@@ -1,0 +1,322 @@
+package scale
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tidepool/tidepool/internal/placement"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// world is a snapshot sorted into pools, groups and nodes, and the plan that is
+// being tried out on it.
+type world struct {
+	*Snapshot
+	last, next Memory
+	decision   Decision
+	cluster    *placement.Cluster
+
+	pools   []*pool
+	groups  []*group
+	options []*option
+	// nodes holds the registered nodes, by name; opened holds those to come.
+	nodes   []*node
+	byName  map[string]*node
+	opened  []*node
+	pending []*Pod
+	// capacity sums all nodes, and the machines on their way.
+	capacity placement.Resources
+	// crowds counts the pools' nodes in each zone.
+	crowds  map[string]int
+	budgets map[string][]*Budget
+	covers  map[*placement.Shape][]*Budget
+}
+
+type pool struct {
+	*Pool
+	groups []*group
+	// size sums the groups' sizes.
+	size int
+	// hold says why no node of the pool may be removed now, or is empty.
+	hold string
+	// strays counts the nodes with the pool's label that match no machine.
+	strays int
+}
+
+type group struct {
+	*Group
+	pool    *pool
+	options []*option
+	nodes   []*node
+	// bare holds the machines that have no node.
+	bare []*Machine
+	// size is the target as this decision leaves it, but for nodes that it deletes.
+	size int
+	// withdrawn counts the requests that this decision takes back.
+	withdrawn int
+	// served counts the pending pods that the group grows for; reasons holds
+	// what else it grows for.
+	served  int
+	reasons []string
+}
+
+type state int
+
+const (
+	// ready nodes can take pods; a starting one soon will.
+	ready state = iota
+	starting
+	unready
+	// leaving nodes carry the removal taint.
+	leaving
+	// planned nodes have not registered, or not been bought yet.
+	planned
+)
+
+type node struct {
+	*placement.Node
+	name  string
+	state state
+	// object is the node as the cluster has it; Node.Object is how it is modelled.
+	object *corev1.Node
+	// group and machine are nil for a node that tidepool does not manage.
+	group   *group
+	machine *Machine
+	// option is set for planned nodes, and bought if no machine is on its way for one.
+	option *option
+	bought bool
+	// replacement marks a planned node that stands in for a dearer one.
+	replacement bool
+	// pods are really bound to the node; base is how many of the pods in the
+	// model are there for certain.
+	pods []*Pod
+	base int
+	// out is set while the node is not in the cluster.
+	out   bool
+	cause Cause
+	// released says why its removal has just been called off, or is empty.
+	released string
+	// usage is the share of the node that its pods request.
+	usage float64
+}
+
+// expects returns how many pods the plan adds to the node.
+func (n *node) expects() int { return len(n.Pods) - n.base }
+
+func (n *node) zone() string { return n.Object.Labels[corev1.LabelTopologyZone] }
+
+func (n *node) empty() bool { return !slices.ContainsFunc(n.pods, (*Pod).evictable) }
+
+func newWorld(s *Snapshot, memory Memory) *world {
+	w := &world{
+		Snapshot: s, last: memory, next: memory.successor(s.Now), cluster: placement.NewCluster(s.Catalogue),
+		byName: make(map[string]*node, len(s.Nodes)), crowds: map[string]int{},
+		budgets: map[string][]*Budget{}, covers: map[*placement.Shape][]*Budget{},
+	}
+	for _, b := range s.Budgets {
+		w.budgets[b.Namespace] = append(w.budgets[b.Namespace], &b)
+	}
+	w.sortNodes(w.sortGroups())
+	for _, p := range s.Pods {
+		if n := w.byName[p.Node]; n != nil {
+			n.pods = append(n.pods, p)
+		} else if p.Node == "" && !p.Terminating {
+			w.pending = append(w.pending, p)
+		}
+	}
+	for _, g := range w.groups {
+		w.model(g)
+	}
+	for _, n := range w.nodes {
+		if n.state != leaving {
+			w.enter(n)
+		}
+	}
+	return w
+}
+
+func (w *world) sortGroups() map[string]*group {
+	groups := map[string]*group{}
+	for i := range w.Settings.Pools {
+		p := &pool{Pool: &w.Settings.Pools[i]}
+		for j := range w.Groups {
+			source := &w.Groups[j]
+			if source.Pool != p.Name {
+				continue
+			}
+			if source.Retiring {
+				p.hold = "its pool is being replaced"
+				continue
+			}
+			g := &group{Group: source, pool: p}
+			g.resize(source.Target)
+			groups[g.ID], p.groups = g, append(p.groups, g)
+		}
+		slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.ID, b.ID) })
+		if len(p.groups) > 0 {
+			w.pools, w.groups = append(w.pools, p), append(w.groups, p.groups...)
+		}
+	}
+	return groups
+}
+
+func (g *group) resize(by int) {
+	g.size += by
+	g.pool.size += by
+}
+
+// sortNodes pairs nodes with machines. Clouds differ in the case of a provider ID.
+func (w *world) sortNodes(groups map[string]*group) {
+	machines := make(map[string]*Machine, len(w.Machines))
+	for i := range w.Machines {
+		machines[strings.ToLower(w.Machines[i].ProviderID)] = &w.Machines[i]
+	}
+	delete(machines, "")
+	paired := make(map[*Machine]bool, len(w.Nodes))
+	for _, object := range slices.SortedFunc(slices.Values(w.Nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
+		machine := machines[strings.ToLower(object.Spec.ProviderID)]
+		paired[machine] = true
+		_, tainted := taintedAt(object, RemovalTaint)
+		if machine != nil && machine.Deleting || machine == nil && tainted || object.DeletionTimestamp != nil {
+			continue
+		}
+		n := &node{Node: placement.NewNode(object), name: object.Name, object: object, out: true}
+		n.AttachLimits = w.AttachLimits[n.name]
+		if machine != nil && groups[machine.Group] != nil {
+			n.group, n.machine = groups[machine.Group], machine
+			n.group.nodes = append(n.group.nodes, n)
+			w.crowds[n.zone()]++
+			w.noteHold(n)
+		} else if i := slices.IndexFunc(w.pools, func(p *pool) bool { return p.Name == object.Labels[spec.PoolLabel] }); i >= 0 && machine == nil {
+			w.pools[i].strays++
+		}
+		w.classify(n, tainted)
+		capacity := capacityOf(object)
+		w.capacity.Add(&capacity, 1)
+		w.nodes, w.byName[n.name] = append(w.nodes, n), n
+	}
+	for i := range w.Machines {
+		if m := &w.Machines[i]; !paired[m] && !m.Deleting && groups[m.Group] != nil {
+			groups[m.Group].bare = append(groups[m.Group].bare, m)
+		}
+	}
+}
+
+func capacityOf(node *corev1.Node) placement.Resources {
+	if len(node.Status.Capacity) == 0 {
+		return placement.ResourcesOf(node.Status.Allocatable)
+	}
+	return placement.ResourcesOf(node.Status.Capacity)
+}
+
+func (w *world) noteHold(n *node) {
+	if text := n.object.Annotations[HoldAnnotation]; text != "" {
+		if until, err := time.Parse(time.RFC3339, text); err == nil && !w.due(until) {
+			n.group.pool.hold = "its pool is being upgraded"
+		}
+	}
+}
+
+func (w *world) classify(n *node, tainted bool) {
+	status := readiness(n.object)
+	switch {
+	case tainted:
+		n.state, n.cause = leaving, Cause(cmp.Or(n.object.Annotations[RemovalAnnotation], string(Unneeded)))
+		n.Object = Released(n.object)
+	case n.group != nil && !w.last.started[n.name] && status != corev1.ConditionUnknown && n.incomplete() &&
+		!w.due(n.machine.Created.Add(w.Settings.RegistrationTimeout)):
+		n.state = starting
+		n.Object = n.object.DeepCopy()
+		n.Object.Spec.Taints = slices.DeleteFunc(n.Object.Spec.Taints, isStartupTaint)
+		if promised := placement.ResourcesOf(n.group.Template.Status.Allocatable).Other; promised != nil {
+			maps.DeleteFunc(n.Allocatable.Other, func(_ corev1.ResourceName, amount int64) bool { return amount == 0 })
+			maps.Copy(promised, n.Allocatable.Other)
+			n.Allocatable.Other = promised
+		}
+	case status != corev1.ConditionTrue:
+		n.state = unready
+	}
+	// The entry stays false for a node that this process has only seen starting.
+	if started, seen := w.last.started[n.name]; n.state == ready || started {
+		w.next.started[n.name] = true
+	} else if seen || n.state == starting {
+		w.next.started[n.name] = false
+	}
+}
+
+// incomplete reports whether a node still lacks what its group promises: a GPU
+// node is Ready minutes before it offers its GPUs.
+func (n *node) incomplete() bool {
+	if readiness(n.object) != corev1.ConditionTrue || slices.ContainsFunc(n.object.Spec.Taints, isStartupTaint) {
+		return true
+	}
+	promised := n.group.Template.Status.Allocatable[spec.GPUResource]
+	return !promised.IsZero() && n.Allocatable.Other[spec.GPUResource] == 0
+}
+
+// enter puts a registered node into the cluster. Expendable pods are left out,
+// since the scheduler preempts them for any pod that counts.
+func (w *world) enter(n *node) {
+	w.cluster.AddNode(n.Node)
+	for _, p := range n.pods {
+		if !p.expendable {
+			w.cluster.Bind(&p.Pod, n.Node)
+		}
+	}
+	if n.state == starting {
+		// Its DaemonSet pods may wait for the startup taints to go.
+		for _, d := range w.Daemons {
+			present := slices.ContainsFunc(n.pods, func(p *Pod) bool {
+				return p.Daemon && p.Namespace == d.Namespace && strings.HasPrefix(p.Name, d.Name+"-")
+			})
+			if !present && w.cluster.Fit(&d.Pod, n.Node).OK() {
+				w.cluster.Bind(&d.Pod, n.Node)
+			}
+		}
+	}
+	n.base, n.out = len(n.Pods), false
+}
+
+// due reports whether a time has come, and otherwise asks to be woken then.
+func (w *world) due(at time.Time) bool {
+	if !w.Now.Before(at) {
+		return true
+	}
+	if w.decision.Wake.IsZero() || at.Before(w.decision.Wake) {
+		w.decision.Wake = at
+	}
+	return false
+}
+
+// where returns the registered nodes in the cluster that are in one of the states.
+func (w *world) where(states ...state) []*node {
+	var nodes []*node
+	for _, n := range w.nodes {
+		if !n.out && slices.Contains(states, n.state) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// count returns how many of the pool's registered nodes pass a test.
+func (p *pool) count(test func(*node) bool) int {
+	total := 0
+	for _, g := range p.groups {
+		for _, n := range g.nodes {
+			if test(n) {
+				total++
+			}
+		}
+	}
+	return total
+}
+
+func isReady(n *node) bool     { return n.state == ready }
+func isLeaving(n *node) bool   { return n.state == leaving }
+func isRepairing(n *node) bool { return n.state == leaving && n.cause == Repair }
