@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/tidepool/tidepool/internal/controller"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+type autoscaleOptions struct {
+	target
+	listen string
+	dryRun bool
+}
+
+func newAutoscale(s *session) *cobra.Command {
+	var o autoscaleOptions
+	cmd := &cobra.Command{
+		Use:   "autoscale -f SPEC",
+		Short: "Run tidepool's own autoscaler",
+		Long: `Run tidepool's autoscaler until it is interrupted, with its log on standard error.
+apply starts it for you; run it by hand with --dry-run to see what it would decide.`,
+	}
+	o.flags(cmd)
+	cmd.Flags().StringVar(&o.listen, "listen", "", "serve health and metrics on this `ADDRESS`, such as 127.0.0.1:8085")
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only report decisions; safe beside another autoscaler")
+	return s.command(cmd, func(ctx context.Context) error { return untilStopped(ctx, runAutoscale(ctx, s, o)) })
+}
+
+func runAutoscale(ctx context.Context, s *session, o autoscaleOptions) error {
+	c, err := s.open(ctx, o.target)
+	if err != nil {
+		return err
+	}
+	client, err := c.autoscalerClient(ctx)
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.NewTextHandler(s.Stderr, nil))
+	return controller.Run(ctx, controller.Options{Spec: c.spec, Client: client, Scaler: c.provider, DryRun: o.dryRun, Listen: o.listen, Log: log})
+}
+
+// autoscalerClient prefers the ServiceAccount of the pod that this runs in. No
+// container runs on a local cluster, so there the pod is some other cluster's.
+func (c *cluster) autoscalerClient(ctx context.Context) (*kube.Client, error) {
+	if c.target.access == (kube.Access{}) && c.spec.Provider != spec.Local {
+		if config, err := rest.InClusterConfig(); err == nil {
+			return kube.New(config)
+		}
+	}
+	return c.client(ctx)
+}
