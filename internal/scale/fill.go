@@ -149,7 +149,7 @@ func loadWith(n *node, request *placement.Resources) float64 {
 	cpu := float64(n.Used.MilliCPU+request.MilliCPU) / float64(max(n.Allocatable.MilliCPU, 1))
 	memory := float64(n.Used.Memory+request.Memory) / float64(max(n.Allocatable.Memory, 1))
 	pods := float64(n.Used.Pods+1) / float64(max(n.Allocatable.Pods, 1))
-	return cpu*cpu + memory*memory + pods*pods
+	return max(cpu, memory, pods)
 }
 
 type loaded struct {

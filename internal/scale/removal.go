@@ -283,10 +283,17 @@ func (w *world) delayed(n *node) bool {
 }
 
 func (w *world) delete(n *node) {
+	// Dead nodes wait their turn for a successor, when the surge allows only some at once.
+	p := n.group.pool
+	if p.deleted > 0 && p.size-p.deleted <= p.Min {
+		w.due(w.Now.Add(settleTime))
+		return
+	}
+	p.deleted++
 	deletion := Deletion{Node: n.name, Machine: n.machine.ID, Pool: n.group.Pool}
-	for _, p := range n.pods {
-		if p.Daemon && !p.Terminating && (p.evictDaemon == "true" || p.evictDaemon == "" && w.last.draining[n.name]) {
-			deletion.Daemons = append(deletion.Daemons, p)
+	for _, pod := range n.pods {
+		if pod.Daemon && !pod.Terminating && (pod.evictDaemon == "true" || pod.evictDaemon == "" && w.last.draining[n.name]) {
+			deletion.Daemons = append(deletion.Daemons, pod)
 		}
 	}
 	w.decision.Delete = append(w.decision.Delete, deletion)

@@ -40,8 +40,8 @@ type world struct {
 type pool struct {
 	*Pool
 	groups []*group
-	// size sums the groups' sizes.
-	size int
+	// size sums the groups' sizes; deleted counts the nodes that this decision deletes.
+	size, deleted int
 	// hold says why no node of the pool may be removed now, or is empty.
 	hold string
 	// strays counts the nodes with the pool's label that match no machine.
