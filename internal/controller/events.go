@@ -85,7 +85,7 @@ func (e *events) explain(d *scale.Decision, c *cache) {
 	}
 	for _, k := range d.Kept {
 		if k.Idle {
-			tell(nodeReference(k.Node, c), corev1.EventTypeNormal, reasonBlocked, "this node is kept: "+k.Reason)
+			tell(nodeReference(k.Node, c), corev1.EventTypeNormal, reasonBlocked, k.Reason)
 		}
 	}
 	e.told = told

@@ -194,7 +194,7 @@ func (w *world) closed(o *option, surge int) closure {
 		return backedOff
 	case o.pool.size >= o.pool.Max+surge:
 		return poolFull
-	case o.size >= o.Group.Max:
+	case o.size >= o.Max:
 		return groupFull
 	case s.MaxMilliCPU != nil && w.capacity.MilliCPU+o.capacity.MilliCPU > *s.MaxMilliCPU:
 		return overCPU
@@ -214,7 +214,7 @@ func (w *world) explain(o *option, c closure) string {
 	case poolFull:
 		return fmt.Sprintf("at its max of %d", o.pool.Max)
 	case groupFull:
-		return fmt.Sprintf("its group %s is at its max of %d", o.ID, o.Group.Max)
+		return fmt.Sprintf("its group %s is at its max of %d", o.ID, o.Max)
 	case overCPU:
 		return "one more node would pass autoscaler.limits.cpu"
 	case overMemory:

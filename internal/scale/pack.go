@@ -100,7 +100,7 @@ func (w *world) bestPacking(runs []run) packing {
 	// Filling one node at a time strands CPU on some and memory on others. Fewer
 	// nodes of the same kinds, all opened first and filled evenly, often do.
 	kinds := interleaved(plain.used)
-	for count, step := enough(kinds, &plain.load), 1; count < len(kinds) && !settled(); count += step {
+	for count := enough(kinds, &plain.load); count < len(kinds) && !settled(); {
 		first := kinds[:count]
 		result := consider(over(func() {
 			for _, o := range first {
@@ -113,7 +113,7 @@ func (w *world) bestPacking(runs []run) packing {
 		if overflow <= 0 {
 			break
 		}
-		step = max(1, overflow/3, count/200)
+		count += max(1, overflow/3, count/200)
 	}
 	return best
 }

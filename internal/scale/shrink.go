@@ -29,7 +29,7 @@ func (w *world) shrink() {
 		s.spare[p] = p.count(isReady) - p.Min
 		s.surplus[p] = p.count(func(n *node) bool { return n.state != leaving }) - p.Max
 		for _, g := range p.groups {
-			s.groupSpare[g] = g.size - g.Group.Min
+			s.groupSpare[g] = g.size - g.Min
 		}
 	}
 	for _, n := range w.nodes {
@@ -139,7 +139,7 @@ func (s *shrinker) obstacle(n *node) string {
 		return fmt.Sprintf("pool %s is at its min of %d", p.Name, p.Min)
 	}
 	if s.groupSpare[n.group] <= 0 {
-		return fmt.Sprintf("its group %s is at its min of %d", n.group.ID, n.group.Group.Min)
+		return fmt.Sprintf("its group %s is at its min of %d", n.group.ID, n.group.Min)
 	}
 	if reason := cmp.Or(s.podProtection(n), s.budgetProtection(n)); reason != "" {
 		return reason

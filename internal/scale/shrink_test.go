@@ -130,8 +130,7 @@ func TestABudgetHoldsANodeAndThenPacesItsDrain(t *testing.T) {
 func TestADrainThatCannotFinishIsCalledOff(t *testing.T) {
 	s, light := lightAndHeavy()
 	s.Budgets = []scale.Budget{{Namespace: "default", Name: "light", Selector: labels.Set{"app": "light"}.AsSelector(), Allowed: 1}}
-	for len(s.step(20*time.Second).Drain) == 0 {
-	}
+	s.until(t, func(d scale.Decision) int { return len(d.Drain) })
 	s.Budgets[0].Allowed = 0
 	s.live(spec.DefaultDrainTimeout + time.Minute)
 	if wantKept(t, s.step(0), light.Name, "did not finish"); len(light.Spec.Taints) > 0 {
@@ -143,8 +142,7 @@ func TestPendingPodsTakeACordonedNodeBackInsteadOfBuying(t *testing.T) {
 	s := newStage()
 	s.pool(scale.Pool{Name: "p", Max: 9}, "4", "16Gi")
 	s.running("p/a")
-	for len(s.step(time.Minute).Cordon) == 0 {
-	}
+	s.until(t, func(d scale.Decision) int { return len(d.Cordon) })
 	s.replicas(1, "web", "1", "1Gi")
 	if d := s.step(0); len(d.Release) != 1 || len(d.Grow) > 0 {
 		t.Fatalf("released %v and grew %v, want only a release", d.Release, d.Grow)
@@ -165,8 +163,7 @@ func TestANodeIsReplacedByACheaperOneThatIsReadyFirst(t *testing.T) {
 	s.pool(scale.Pool{Name: "large", Max: 9}, "16", "64Gi")
 	s.pool(scale.Pool{Name: "small", Max: 9}, "2", "8Gi")
 	large := s.running("large/a", s.replicas(1, "web", "1", "1Gi")...)
-	for len(s.step(time.Minute).Replace) == 0 {
-	}
+	s.until(t, func(d scale.Decision) int { return len(d.Replace) })
 	wantKept(t, s.step(5*time.Minute), large.Name, "waits for its cheaper replacement")
 	wantTargets(t, s, "large/a=1 small/a=1")
 	s.live(5 * time.Minute)

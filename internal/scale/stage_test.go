@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -270,6 +271,17 @@ func (s *stage) live(span time.Duration) []scale.Decision {
 		s.schedule()
 	}
 	return acted
+}
+
+// until decides again and again, until a decision has some of an action.
+func (s *stage) until(t *testing.T, actions func(scale.Decision) int) {
+	t.Helper()
+	for range 200 {
+		if actions(s.step(20*time.Second)) > 0 {
+			return
+		}
+	}
+	t.Fatal("the action never came")
 }
 
 // targets lists the groups that are not empty, such as "big/a=1 small/b=2".
