@@ -1,0 +1,238 @@
+package verify
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// target is a pool, or the nodes of a selector, as far as it is known.
+type target struct {
+	name string
+	// selector is nil when no label of the pool's nodes is known.
+	selector labels.Selector
+	taints   []corev1.Taint
+	// unseen says that neither a spec nor a node shows what the pool's nodes are like.
+	unseen bool
+	// bounded says that min and max are known.
+	bounded        bool
+	min, max, size int
+	// upstream names the pool's groups in the Cluster Autoscaler's status.
+	upstream []string
+	// unlessNamed is why the pool is skipped unless the user names it.
+	unlessNamed string
+	// skip is why the pool is not probed.
+	skip string
+}
+
+const hasGPUs = "it has GPUs"
+
+func (t *target) nodes(v *view) []*corev1.Node {
+	return slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool {
+		return t.selector == nil || !t.selector.Matches(labels.Set(n.Labels))
+	})
+}
+
+// chooseTargets returns what the options ask for, with the skips decided.
+func chooseTargets(o Options, v *view) ([]target, error) {
+	var pools []target
+	if o.Spec != nil {
+		pools = declared(o.Spec, v)
+	} else {
+		pools = discovered(v)
+	}
+	var names []string
+	var targets []target
+	for _, t := range pools {
+		names = append(names, t.name)
+		if named := slices.Contains(o.Pools, t.name); named || (len(o.Pools) == 0 && o.Selector == "") {
+			t.skip = t.whySkipped(named)
+			targets = append(targets, t)
+		}
+	}
+	var unknown finding.List
+	for _, name := range o.Pools {
+		if !slices.Contains(names, name) {
+			unknown = append(unknown, finding.PoolNotFound.Errorf("there is no pool %q\nthe pools are: %s", name, cmp.Or(strings.Join(names, ", "), "none")).
+				Fixf("name one of those, or pass --selector with the labels of the pool's nodes"))
+		}
+	}
+	if o.Selector != "" {
+		selector, err := labels.Parse(o.Selector)
+		if err != nil || selector.Empty() {
+			return nil, finding.PoolNotFound.Errorf("--selector %q is not a label selector: %v", o.Selector, cmp.Or(err, errEmptySelector)).
+				Fixf("write it as for kubectl, such as team=web").Err()
+		}
+		t := target{name: selector.String(), selector: selector}
+		t.learnFromNodes(v)
+		t.unseen = t.size == 0
+		targets = append(targets, t)
+	}
+	return targets, unknown.Err()
+}
+
+var errEmptySelector = errors.New("it names no label")
+
+func (t *target) whySkipped(named bool) string {
+	switch {
+	case t.bounded && t.min == t.max:
+		return fmt.Sprintf("it is fixed at %d", t.max)
+	case t.bounded && t.size >= t.max:
+		return fmt.Sprintf("it is at its max of %d", t.max)
+	case t.selector == nil:
+		return "the labels of its nodes are unknown; pass them with --selector"
+	case t.unlessNamed != "" && !named:
+		return t.unlessNamed + "; name it with --pool to probe it"
+	}
+	return ""
+}
+
+func declared(c *spec.Cluster, v *view) []target {
+	var targets []target
+	for i := range c.Pools {
+		pool := &c.Pools[i]
+		t := target{name: pool.Name, taints: pool.NodeTaints(), bounded: true}
+		t.min, t.max = pool.Bounds()
+		// An omitted min is whatever is live.
+		if live, ok := v.reported(pool.Name); ok && pool.Min == nil {
+			t.min = live.Min
+		}
+		if c.Manage != spec.ManageAutoscaler {
+			t.selector = labels.SelectorFromSet(labels.Set{spec.PoolLabel: pool.Name})
+		}
+		if ptr.Deref(pool.GPUs, 0) > 0 {
+			t.unlessNamed = hasGPUs
+		}
+		for _, g := range v.groupsOf(pool.Name) {
+			t.size += g.Target
+			t.taints = append(t.taints, g.Template.Taints...)
+			if gpus(g.Template.Capacity) {
+				t.unlessNamed = hasGPUs
+			}
+			t.selectBy(g.Template.Labels)
+		}
+		// Nodes that were made elsewhere lack our label.
+		for _, node := range v.nodes {
+			if kube.PoolOf(node) == pool.Name {
+				t.selectBy(node.Labels)
+			}
+		}
+		if t.selector == nil && len(pool.Labels) > 0 {
+			t.selector = labels.SelectorFromSet(pool.Labels)
+		}
+		t.learnFromNodes(v)
+		for _, g := range v.upstreamGroups() {
+			if g.name == pool.ID || g.name == pool.Name || slices.ContainsFunc(t.nodes(v), g.holds) {
+				t.upstream = append(t.upstream, g.name)
+			}
+		}
+		targets = append(targets, t)
+	}
+	return targets
+}
+
+// discovered finds pools in tidepool's report, the nodes' labels and the Cluster Autoscaler's status.
+func discovered(v *view) []target {
+	pools := map[string]*target{}
+	pool := func(name string) *target {
+		if pools[name] == nil {
+			pools[name] = &target{name: name}
+		}
+		return pools[name]
+	}
+	for _, node := range v.nodes {
+		if name := kube.PoolOf(node); name != "" {
+			pool(name).selectBy(node.Labels)
+		}
+	}
+	if v.report != nil {
+		for _, p := range v.report.Pools {
+			t := pool(p.Name)
+			t.selectBy(map[string]string{spec.PoolLabel: p.Name})
+			t.bounded, t.min, t.max, t.size = true, p.Min, p.Max, p.Target
+		}
+	}
+	for _, g := range v.upstreamGroups() {
+		var t *target
+		if i := slices.IndexFunc(v.nodes, g.holds); i >= 0 && kube.PoolOf(v.nodes[i]) != "" {
+			t = pool(kube.PoolOf(v.nodes[i]))
+		} else if key, value := g.poolLabel(); key != "" {
+			t = pool(value)
+			if t.selector == nil {
+				t.selector = labels.SelectorFromSet(labels.Set{key: value})
+			}
+		} else {
+			t = pool(g.shortName())
+		}
+		t.upstream = append(t.upstream, g.name)
+		if _, ours := v.reported(t.name); !ours {
+			t.bounded, t.min, t.max, t.size = true, t.min+g.min, t.max+g.max, t.size+g.target
+		}
+	}
+	var targets []target
+	for _, name := range slices.Sorted(maps.Keys(pools)) {
+		t := pools[name]
+		t.learnFromNodes(v)
+		t.unseen = len(t.nodes(v)) == 0
+		_, ours := v.reported(name)
+		switch {
+		case t.unseen && !ours:
+			t.unlessNamed = "it has no node to show whether it has GPUs"
+		case !t.bounded && (v.report != nil || len(v.upstreamGroups()) > 0):
+			t.unlessNamed = "the autoscaler's status does not seem to list it"
+		}
+		targets = append(targets, *t)
+	}
+	return targets
+}
+
+// selectBy takes the first pool label that a node of the pool has, unless there is a selector.
+func (t *target) selectBy(nodeLabels map[string]string) {
+	for _, key := range kube.PoolLabels {
+		if value := nodeLabels[key]; t.selector == nil && value != "" {
+			t.selector = labels.SelectorFromSet(labels.Set{key: value})
+		}
+	}
+}
+
+// learnFromNodes adds what no spec tells, such as the taint that a cloud puts on spot nodes.
+func (t *target) learnFromNodes(v *view) {
+	nodes := t.nodes(v)
+	t.size = max(t.size, len(nodes))
+	for _, node := range nodes {
+		if gpus(node.Status.Capacity) {
+			t.unlessNamed = hasGPUs
+		}
+		for _, taint := range node.Spec.Taints {
+			if !passing(taint) {
+				t.taints = append(t.taints, taint)
+			}
+		}
+	}
+}
+
+func gpus(resources corev1.ResourceList) bool {
+	for name, amount := range resources {
+		if strings.HasSuffix(string(name), "/gpu") && !amount.IsZero() {
+			return true
+		}
+	}
+	return false
+}
+
+// passing reports whether a taint tells of a node's state rather than of its pool.
+func passing(taint corev1.Taint) bool {
+	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/") ||
+		strings.HasSuffix(taint.Key, "ClusterAutoscaler")
+}
