@@ -109,8 +109,8 @@ type Unplaced struct {
 // Kept is a node of a pool that is not being removed.
 type Kept struct {
 	Node, Reason string
-	// Idle is set when the node is under-used or unready, and something other
-	// than the waiting time holds it.
+	// Idle is set when the node has been under-used or unready for a while, and
+	// something other than the waiting time holds it.
 	Idle bool
 }
 

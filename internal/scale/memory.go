@@ -21,6 +21,7 @@ type Memory struct {
 	missing map[string]time.Time
 	// By node.
 	started   map[string]bool
+	idle      map[string]time.Time
 	unneeded  map[string]time.Time
 	cordoned  map[string]time.Time
 	draining  map[string]bool
@@ -83,7 +84,7 @@ func (m Memory) successor(now time.Time) Memory {
 		moved:    kept(m.moved, func(at time.Time) bool { return now.Sub(at) < regretWithin }),
 		unfilled: map[string]time.Time{}, lessons: map[string]lesson{}, missing: map[string]time.Time{},
 		started: map[string]bool{}, unneeded: map[string]time.Time{}, cordoned: map[string]time.Time{},
-		draining: map[string]bool{}, replacing: map[string]string{},
+		idle: map[string]time.Time{}, draining: map[string]bool{}, replacing: map[string]string{},
 		asked: map[types.UID]time.Time{}, disputed: map[types.UID]time.Time{},
 	}
 }

@@ -311,6 +311,9 @@ func (w *world) takeOut(n *node) {
 	n.out = true
 }
 
+// keep says why a node stays. An idle one is flagged only once that has lasted,
+// since every node is idle for a moment as pods come and go.
 func (w *world) keep(n *node, reason string, idle bool) {
+	idle = idle && w.due(carry(w.last.idle, w.next.idle, n.name, w.Now).Add(min(w.Settings.ScaleDownAfter, time.Minute)))
 	w.decision.Kept = append(w.decision.Kept, Kept{Node: n.name, Reason: reason, Idle: idle})
 }

@@ -39,15 +39,15 @@ func (w *world) shrink() {
 			}
 		}
 	}
-	var stuck []Kept
+	var stuck []NodeNote
 	for _, n := range s.candidates() {
 		if reason := s.consider(n); reason != "" {
-			stuck = append(stuck, Kept{Node: n.name, Reason: reason, Idle: true})
+			stuck = append(stuck, NodeNote{n.name, reason})
 		}
 	}
-	for _, kept := range stuck {
-		if !s.replace(w.byName[kept.Node]) {
-			w.decision.Kept = append(w.decision.Kept, kept)
+	for _, note := range stuck {
+		if n := w.byName[note.Node]; !s.replace(n) {
+			w.keep(n, note.Reason, true)
 		}
 	}
 	for _, n := range w.where(starting) {
