@@ -135,7 +135,7 @@ func (t *trial) noNode(v *view, state probeState) finding.Finding {
 }
 
 // whyNotShrunk is to shrinking what whyNotGrown is to growing. What blocks a
-// node may go at any moment, so it is shown at once but ends no wait.
+// node may go at any moment, so it is shown once the node is overdue, but ends no wait.
 func (t *trial) whyNotShrunk(v *view, nodes []*corev1.Node) finding.List {
 	var evidence []string
 	for _, node := range nodes {
@@ -145,6 +145,9 @@ func (t *trial) whyNotShrunk(v *view, nodes []*corev1.Node) finding.List {
 				reason = event.Message
 			}
 		}
+		if strings.Contains(reason, t.probe) {
+			reason = "" // That was before the probe was deleted.
+		}
 		if node.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true" {
 			reason = "it is annotated scale-down-disabled"
 		}
@@ -153,7 +156,7 @@ func (t *trial) whyNotShrunk(v *view, nodes []*corev1.Node) finding.List {
 		}
 		line := fmt.Sprintf("node %s is kept: %s", node.Name, reason)
 		evidence = append(evidence, line)
-		if !t.old.Has(node.UID) {
+		if !t.old.Has(node.UID) && v.time.Sub(t.since) > t.limits.idle+t.limits.settle {
 			t.warn(finding.PoolDidNotShrink.Errorf("%s", line).Fixf("remove what keeps it"))
 		}
 	}
