@@ -28,6 +28,8 @@ type LivePool struct {
 	// Unfinished says why the pool needs UpdatePool although no field may
 	// differ, such as a creation that was interrupted.
 	Unfinished string
+	// UnfinishedEffect says what finishing does to the pool's nodes.
+	UnfinishedEffect plan.Effect
 }
 
 // has reports whether a group is one of this pool's, and not of its successor or predecessor.

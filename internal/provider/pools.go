@@ -150,7 +150,7 @@ func (r *poolResource) Read(ctx context.Context) (plan.State, error) {
 		state.Fields = r.diff(r.pool, mine[len(mine)-1].Pool)
 		return state, nil
 	}
-	state.Fields, state.Unfinished = r.pending(*keeper), keeper.Unfinished
+	state.Fields, state.Unfinished, state.UnfinishedEffect = r.pending(*keeper), keeper.Unfinished, keeper.UnfinishedEffect
 	if len(others) > 0 {
 		state.Unfinished = fmt.Sprintf("the replacement of %s by %s has not finished", others[0].CloudName, keeper.CloudName)
 		state.UnfinishedEffect = plan.Replaces
@@ -181,7 +181,7 @@ func (r *poolResource) split(mine []LivePool) (keeper *LivePool, others []LivePo
 // some of its zones, is for UpdatePool to finish and no reason to replace it.
 func (r *poolResource) pending(live LivePool) []plan.Field {
 	fields := r.diff(r.pool, live.Pool)
-	if live.Unfinished != "" && live.CloudName == r.CloudName(r.pool) {
+	if live.Unfinished != "" && live.UnfinishedEffect == plan.InPlace && live.CloudName == r.CloudName(r.pool) {
 		for i := range fields {
 			if fields[i].Effect == plan.Replaces {
 				fields[i].Effect = plan.InPlace

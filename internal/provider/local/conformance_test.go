@@ -217,7 +217,7 @@ func TestConformsInEveryField(t *testing.T) {
 
 		"pools[].min":                    onPool("2", func(p *spec.Pool) { p.Min = ptr.To(2) }, func(s fleet.Settings) any { return s.Min }),
 		"pools[].max":                    onPool("7", func(p *spec.Pool) { p.Max = ptr.To(7) }, func(s fleet.Settings) any { return s.Max }),
-		"pools[].autoUpgrade":            onPool("true", func(p *spec.Pool) { p.AutoUpgrade = ptr.To(true) }, func(s fleet.Settings) any { return s.AutoUpgrade }),
+		"pools[].autoUpgrade":            onPool("false", func(p *spec.Pool) { p.AutoUpgrade = ptr.To(false) }, func(s fleet.Settings) any { return s.AutoUpgrade }),
 		"pools[].upgrade.maxSurge":       onPool("3", func(p *spec.Pool) { p.Upgrade.MaxSurge = ptr.To(3) }, func(s fleet.Settings) any { return s.MaxSurge }),
 		"pools[].upgrade.maxUnavailable": onPool("2", func(p *spec.Pool) { p.Upgrade.MaxUnavailable = ptr.To(2) }, func(s fleet.Settings) any { return s.MaxUnavailable }),
 		"pools[].upgrade.drainTimeout":   onPool("7m0s", func(p *spec.Pool) { p.Upgrade.DrainTimeout = ptr.To(7 * time.Minute) }, func(s fleet.Settings) any { return s.DrainTimeout }),

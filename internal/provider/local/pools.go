@@ -3,6 +3,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -58,6 +59,11 @@ func (d poolDriver) ListPools(context.Context) ([]provider.LivePool, error) {
 			live.Ownership = plan.Foreign
 		case p.Tags[fleet.AdoptedTag] != "":
 			live.Ownership = plan.Adopted
+		}
+		if old := len(state.Outdated(p.Name)); old > 0 {
+			live.Unfinished, live.UnfinishedEffect = fmt.Sprintf("%d of its nodes are older than %s", old, p.Settings.Kubernetes), plan.Disrupts
+		} else if p.Settings.AutoUpgrade && p.Settings.Kubernetes.Before(d.spec.Kubernetes) {
+			live.Unfinished, live.UnfinishedEffect = "its nodes follow the control plane", plan.Disrupts
 		}
 		// A deletion finishes by itself, and the pool has no way back.
 		if !p.Deleting {
@@ -120,6 +126,10 @@ func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.
 			return err
 		}
 	}
+	if stated := d.spec.Pool(pool.Name); pool.AutoUpgrade == nil && stated != nil {
+		// A pool that names no version of its own follows the cluster's.
+		pool.AutoUpgrade = ptr.To(stated.Kubernetes == "")
+	}
 	zones := pool.Zones
 	if len(zones) == 0 {
 		zones = []string{defaultZone}
@@ -141,8 +151,18 @@ func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.
 	})
 }
 
-func (d poolDriver) UpdatePool(ctx context.Context, live provider.LivePool, pool spec.Pool, _ []plan.Field, _ progress.Step) error {
-	return d.api.UpdatePool(ctx, live.CloudName, settingsOf(pool))
+func (d poolDriver) UpdatePool(ctx context.Context, live provider.LivePool, pool spec.Pool, _ []plan.Field, step progress.Step) error {
+	if err := d.api.UpdatePool(ctx, live.CloudName, settingsOf(pool)); err != nil {
+		return err
+	}
+	state, err := d.api.State(ctx)
+	if err != nil {
+		return err
+	}
+	return provider.Roll{
+		Scaler: d, Connect: d.Connect, Progress: d.progress, Timeout: d.spec.RegistrationTimeout(),
+		Live: live, Pool: pool, Outdated: state.Outdated(live.CloudName),
+	}.Run(ctx, step)
 }
 
 func (d poolDriver) DeletePool(ctx context.Context, live provider.LivePool, _ progress.Step) error {

@@ -184,3 +184,14 @@ func Spread(size int, zones []string) map[string]int {
 	}
 	return targets
 }
+
+// Outdated returns the IDs of a pool's machines whose kubelet is older than the pool's version.
+func (s *State) Outdated(pool string) []string {
+	var ids []string
+	for _, m := range s.Machines {
+		if m.Pool == pool && !m.Deleting && m.Kubernetes.Before(s.Pool(pool).Settings.Kubernetes) {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
