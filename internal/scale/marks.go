@@ -77,6 +77,10 @@ func isStartupTaint(t corev1.Taint) bool {
 // Released returns a copy of the node without the marks of a removal.
 func Released(node *corev1.Node) *corev1.Node {
 	released := node.DeepCopy()
+	if _, tainted := taintedAt(node, RemovalTaint); !tainted {
+		// Any cordon that it has is someone else's.
+		return released
+	}
 	released.Spec.Taints = slices.DeleteFunc(released.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == RemovalTaint || t.Key == CandidateTaint || t.Key == corev1.TaintNodeUnschedulable
 	})

@@ -80,7 +80,7 @@ func (w *world) objection(n *node) string {
 		w.hold(n, reason)
 		return reason
 	}
-	if n.cause == Surplus && p.size <= p.Max {
+	if isSurplus(n) && p.size-p.count(isSurplus) < p.Max {
 		n.cause = Unneeded
 	}
 	healthy := readiness(n.object) == corev1.ConditionTrue

@@ -27,7 +27,8 @@ func (w *world) shrink() {
 	s := &shrinker{world: w, targets: w.targets(), spare: map[*pool]int{}, surplus: map[*pool]int{}, groupSpare: map[*group]int{}}
 	for _, p := range w.pools {
 		s.spare[p] = p.count(isReady) - p.Min
-		s.surplus[p] = p.count(func(n *node) bool { return n.state != leaving }) - p.Max
+		// Only Ready nodes are taken here, so counting others would keep those in their place.
+		s.surplus[p] = p.count(isReady) - p.Max
 		for _, g := range p.groups {
 			s.groupSpare[g] = g.size - g.Min
 		}

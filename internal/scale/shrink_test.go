@@ -224,3 +224,50 @@ func TestRepairStopsWhenTooManyNodesAreUnready(t *testing.T) {
 	}
 	wantKept(t, s.step(0), s.Nodes[0].Name, "3 of 6 nodes are unready")
 }
+
+func TestALoweredMaxDoesNotKeepDeadNodesInPlaceOfReadyOnes(t *testing.T) {
+	s := newStage()
+	s.pool(scale.Pool{Name: "p", Max: 3}, "4", "16Gi")
+	for range 2 {
+		s.running("p/a", s.replicas(1, "web", "4", "1Gi")...)
+	}
+	dead := s.running("p/a")
+	s.step(0)
+	s.setReady(dead, corev1.ConditionUnknown)
+	s.Settings.Pools[0].Max = 2
+	for _, d := range s.live(time.Hour) {
+		if len(d.Drain) > 0 {
+			t.Fatalf("drained the Ready node %s", d.Drain[0].Node)
+		}
+	}
+	if wantTargets(t, s, "p/a=2"); s.node(dead.Name) != nil {
+		t.Fatal("the dead node is still there")
+	}
+}
+
+func TestAMaxRaisedInMidRemovalSparesWhatItHasRoomFor(t *testing.T) {
+	s := newStage()
+	s.pool(scale.Pool{Name: "p", Max: 1}, "4", "16Gi")
+	for range 5 {
+		s.running("p/a", s.replicas(1, "web", "4", "1Gi")...)
+	}
+	s.until(t, func(d scale.Decision) int { return len(d.Cordon) })
+	s.Settings.Pools[0].Max = 4
+	drained := 0
+	for _, d := range s.live(time.Hour) {
+		drained += len(d.Drain)
+	}
+	if wantTargets(t, s, "p/a=4"); drained != 1 {
+		t.Fatalf("drained %d nodes, want 1", drained)
+	}
+}
+
+// A release is made again when the reply to the first is lost.
+func TestARepeatedReleaseKeepsSomeoneElsesCordon(t *testing.T) {
+	node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
+	node.Annotations = map[string]string{scale.RemovalAnnotation: string(scale.Unneeded), scale.WasCordonedAnnotation: "true"}
+	taint(node, scale.RemovalTaint, corev1.TaintEffectNoSchedule, time.Now())
+	if again := scale.Released(scale.Released(node)); !again.Spec.Unschedulable || len(again.Spec.Taints) > 0 {
+		t.Fatalf("got %+v, want the cordon alone", again.Spec)
+	}
+}

@@ -319,4 +319,5 @@ func (p *pool) count(test func(*node) bool) int {
 
 func isReady(n *node) bool     { return n.state == ready }
 func isLeaving(n *node) bool   { return n.state == leaving }
+func isSurplus(n *node) bool   { return n.state == leaving && n.cause == Surplus }
 func isRepairing(n *node) bool { return n.state == leaving && n.cause == Repair }
