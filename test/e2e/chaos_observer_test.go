@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
+	"github.com/tidepool/tidepool/internal/scale"
+)
+
+// moment is something that the autoscaler has just done.
+type moment string
+
+const (
+	targetRaised   moment = "raise"
+	nodeCordoned   moment = "cordon"
+	podEvicted     moment = "eviction"
+	machineRemoved moment = "removal"
+	anyMoment      moment = "other"
+)
+
+const guardedPrefix = "guarded-"
+
+// observer follows pods, nodes and the fleet by itself, and trusts nothing that the autoscaler says.
+type observer struct {
+	// moments is unbuffered, so that only what happens during a wait ends it.
+	moments chan moment
+
+	mu       sync.Mutex
+	breaches sets.Set[string]
+	// retired holds the Deployments that the test has deleted.
+	retired sets.Set[string]
+	// Pods, by name.
+	guarded, evicted sets.Set[string]
+	// Nodes, by name.
+	cordoned, evictedFrom sets.Set[string]
+	// last is the fleet as it was last seen, and starved its groups that were short of machines under a fault.
+	last                                      fleet.State
+	starved                                   sets.Set[string]
+	raises, shortages, removed, drained, bulk int
+}
+
+func observe(t *testing.T, c *chaos) *observer {
+	t.Helper()
+	o := &observer{
+		moments: make(chan moment), breaches: sets.New[string](), retired: sets.New[string](), guarded: sets.New[string](),
+		evicted: sets.New[string](), cordoned: sets.New[string](), evictedFrom: sets.New[string](),
+	}
+	factory := informers.NewSharedInformerFactory(c.client, 0)
+	for _, informer := range []cache.SharedIndexInformer{factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()} {
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { o.see(object, false) },
+			UpdateFunc: func(_, object any) { o.see(object, false) },
+			DeleteFunc: func(object any) { o.see(object, true) },
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	factory.Start(t.Context().Done())
+	factory.WaitForCacheSync(t.Context().Done())
+	var polling sync.WaitGroup
+	t.Cleanup(polling.Wait)
+	polling.Go(func() {
+		wait.UntilWithContext(t.Context(), func(ctx context.Context) {
+			if state, err := c.machines.State(ctx); err == nil {
+				o.seeFleet(state)
+			} else if ctx.Err() == nil {
+				t.Errorf("cannot read the fleet: %v", err)
+			}
+		}, 20*time.Millisecond)
+	})
+	return o
+}
+
+// await returns aim as soon as it happens, or anyMoment when patience runs out.
+func (o *observer) await(aim moment, patience time.Duration) moment {
+	for deadline := time.After(patience); ; {
+		select {
+		case <-deadline:
+			return anyMoment
+		case m := <-o.moments:
+			if m == aim {
+				return m
+			}
+		}
+	}
+}
+
+func (o *observer) announce(m moment) {
+	select {
+	case o.moments <- m:
+	default:
+	}
+}
+
+func (o *observer) retire(deployment string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.retired.Insert(deployment)
+}
+
+func hasTaint(node *corev1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+}
+
+func (o *observer) see(object any, gone bool) {
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch object := object.(type) {
+	case *corev1.Pod:
+		o.seePod(object, gone || object.DeletionTimestamp != nil)
+	case *corev1.Node:
+		if !hasTaint(object, scale.RemovalTaint) {
+			o.cordoned.Delete(object.Name)
+		} else if !o.cordoned.Has(object.Name) {
+			o.cordoned.Insert(object.Name)
+			o.announce(nodeCordoned)
+		}
+	}
+}
+
+func (o *observer) seePod(pod *corev1.Pod, going bool) {
+	evicted := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Reason == "EvictionByEvictionAPI"
+	})
+	if evicted && !o.evicted.Has(pod.Name) {
+		o.evicted.Insert(pod.Name)
+		o.evictedFrom.Insert(pod.Spec.NodeName)
+		o.announce(podEvicted)
+	}
+	if app := pod.Labels["app"]; strings.HasPrefix(app, guardedPrefix) && pod.Spec.NodeName != "" {
+		o.guarded.Insert(pod.Name)
+		if evicted || going && !o.retired.Has(app) {
+			o.breaches.Insert(fmt.Sprintf("the protected pod %s was taken from node %s", pod.Name, pod.Spec.NodeName))
+		}
+	}
+}
+
+func (o *observer) seeFleet(state fleet.State) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	alive, sizes, starved := sets.New[string](), map[string]int{}, sets.New[string]()
+	for _, m := range state.Machines {
+		if !m.Deleting {
+			alive.Insert(m.ID)
+			sizes[m.Pool]++
+			sizes[fleet.GroupID(m.Pool, m.Zone)]++
+		}
+	}
+	for _, p := range state.Pools {
+		for what, size := range map[string]int{"a target of": p.Size(), "machines numbering": sizes[p.Name]} {
+			if size < p.Settings.Min || size > p.Settings.Max {
+				o.breaches.Insert(fmt.Sprintf("pool %s had %s %d, outside %d to %d", p.Name, what, size, p.Settings.Min, p.Settings.Max))
+			}
+		}
+		for zone, target := range p.Targets {
+			if before := o.last.Pool(p.Name); before != nil && target > before.Targets[zone] {
+				o.raises++
+				o.announce(targetRaised)
+			}
+			faulty := slices.ContainsFunc(state.Cluster.Faults, func(f fleet.Fault) bool {
+				return f.Pool == p.Tags[fleet.PoolTag] && (f.Zone == "" || f.Zone == zone)
+			})
+			if group := fleet.GroupID(p.Name, zone); faulty && sizes[group] < target {
+				starved.Insert(group)
+			}
+		}
+	}
+	o.shortages += starved.Difference(o.starved).Len()
+	for _, m := range o.last.Machines {
+		if m.Deleting || alive.Has(m.ID) {
+			continue
+		}
+		if o.removed++; o.evictedFrom.Has(m.ID) {
+			o.drained++
+		}
+		o.announce(machineRemoved)
+	}
+	o.bulk = max(o.bulk, o.cordoned.Intersection(alive).Len())
+	o.last, o.starved = state, starved
+}
+
+// judge fails the test for what must never happen, and for a run too quiet to prove anything.
+func (o *observer) judge(t *testing.T) {
+	t.Helper()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, breach := range slices.Sorted(maps.Keys(o.breaches)) {
+		t.Error(breach)
+	}
+	t.Logf("%d machines launched; %d targets raised, %d without capacity; %d machines removed, %d after a drain, up to %d at once; %d evictions; %d protected pods",
+		o.last.Launched, o.raises, o.shortages, o.removed, o.drained, o.bulk, o.evicted.Len(), o.guarded.Len())
+	if o.shortages == 0 || o.drained == 0 || o.bulk < 2 || o.guarded.Len() < 2 {
+		t.Error("too little happened: the run needs a shortage, a drain, a bulk removal and protected pods")
+	}
+}

@@ -1,0 +1,253 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+	"github.com/tidepool/tidepool/internal/provider/local/machineapi"
+	"github.com/tidepool/tidepool/internal/report"
+	"github.com/tidepool/tidepool/internal/scale"
+	"github.com/tidepool/tidepool/internal/spec"
+	"github.com/tidepool/tidepool/internal/testbinary"
+)
+
+var (
+	chaosKills       = flag.Int("chaos.kills", 8, "how often the chaos test kills the autoscaler (4 or more)")
+	chaosServerKills = flag.Int("chaos.server-kills", 1, "how often the chaos test kills the API server")
+	chaosSeed        = flag.Uint64("chaos.seed", 1, "the seed of the chaos test's load and faults")
+)
+
+const chaosSpec = `
+zones: [a, b, c]
+pools:
+  - {name: general, cpu: 4, memory: 16Gi, min: 2, max: 30}
+  - {name: large, cpu: 8, memory: 32Gi, min: 0, max: 2, zones: [a]}
+  - name: batch
+    cpu: 4
+    memory: 8Gi
+    min: 0
+    max: 6
+    zones: [a, b]
+    taints: [{key: dedicated, value: batch, effect: NoSchedule}]
+autoscaler: {scaleDownAfter: 1s, scaleDownBelow: 0.7}
+local: {bootTime: 300ms}
+`
+
+// outages are the sets of faults that take turns. The first leaves room for the whole load.
+var outages = [][]fleet.Fault{
+	{{Pool: "general", Zone: "b", Kind: spec.FaultNoCapacity}, {Pool: "batch", Zone: "a", Kind: spec.FaultNoCapacity}},
+	{{Pool: "general", Kind: spec.FaultNoCapacity}},
+	{{Pool: "general", Zone: "a", Kind: spec.FaultNoCapacity}, {Pool: "large", Kind: spec.FaultNoCapacity}, {Pool: "batch", Kind: spec.FaultNoCapacity}},
+	nil,
+}
+
+// chaos is a cluster whose processes are killed.
+type chaos struct {
+	client   *kube.Client
+	machines *machineapi.Client
+	killed   map[int]bool
+}
+
+func TestChaosLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	cl := newCluster(t, testbinary.NewHome(t), "chaos", chaosSpec)
+	cl.expect(t, 0, "apply", "--yes")
+	c := &chaos{client: connect(t, cl.kubeconfig(t)), machines: machineapi.NewClient(cl.folder(t)), killed: map[int]bool{}}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the autoscaler's last words:\n%s", cl.folder(t).LogTail(folder.AutoscalerLog))
+		}
+	})
+	seen := observe(t, c)
+	load := startChurn(t, c.client, seen, rand.New(rand.NewPCG(*chaosSeed, 1)))
+
+	began, random := time.Now(), rand.New(rand.NewPCG(*chaosSeed, 2))
+	aims := []moment{targetRaised, nodeCordoned, podEvicted, nodeCordoned, targetRaised, machineRemoved, anyMoment}
+	hits, midRemoval, serverKills := map[moment]int{}, 0, 0
+	for kill := 1; kill <= *chaosKills; kill++ {
+		if kill == 1 || kill == *chaosKills {
+			c.setFaults(t, outages[0])
+		} else {
+			c.setFaults(t, outages[random.IntN(len(outages))])
+		}
+		c.awaitProcess(t, machineapi.AutoscalerProcess)
+		for ; serverKills < *chaosServerKills && kill*(*chaosServerKills+1) > (serverKills+1)**chaosKills; serverKills++ {
+			seen.await([]moment{nodeCordoned, targetRaised}[serverKills%2], 10*time.Second)
+			c.killServer(t)
+		}
+		aim, patience := aims[(kill-1)%len(aims)], 15*time.Second
+		if aim == anyMoment {
+			patience = time.Duration(random.Int64N(int64(2 * time.Second)))
+		}
+		hits[seen.await(aim, patience)]++
+		c.kill(t, machineapi.AutoscalerProcess)
+		if c.removalUnderWay(t) {
+			midRemoval++
+		}
+		c.skipBackoff(t)
+	}
+	load.stop()
+	t.Logf("seed %d, %s: %d kills of the autoscaler (%d in mid-removal; by moment %v), %d of the API server",
+		*chaosSeed, time.Since(began).Round(time.Second), *chaosKills, midRemoval, hits, serverKills)
+
+	// The load ends at its peak, with a zone of two pools still out of capacity.
+	began = time.Now()
+	load.flood(t)
+	eventually(t, func() error { return errors.Join(load.running(t.Context()), c.atRest(t.Context())) })
+	t.Logf("every pod ran and the cluster was at rest after %s", time.Since(began).Round(time.Second))
+
+	began = time.Now()
+	load.remove(t)
+	eventually(t, func() error { return errors.Join(c.atMin(t.Context()), c.atRest(t.Context())) })
+	t.Logf("the pools were at min after %s", time.Since(began).Round(time.Second))
+
+	seen.judge(t)
+	if midRemoval == 0 || hits[targetRaised] == 0 {
+		t.Errorf("too little happened: %d kills in mid-removal, and %d after a raised target", midRemoval, hits[targetRaised])
+	}
+}
+
+func (c *chaos) setFaults(t *testing.T, faults []fleet.Fault) {
+	t.Helper()
+	state, err := c.machines.State(t.Context())
+	if err == nil {
+		state.Cluster.Faults = faults
+		err = c.machines.SetCluster(t.Context(), state.Cluster)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// awaitProcess returns the pid of a child of this cluster's supervisor that has not been killed yet.
+func (c *chaos) awaitProcess(t *testing.T, name string) (pid int) {
+	t.Helper()
+	eventually(t, func() error {
+		status, err := c.machines.Status(t.Context())
+		if pid = status.PIDs[name]; err == nil && (pid <= 0 || c.killed[pid]) {
+			err = fmt.Errorf("the supervisor has not started %s again", name)
+		}
+		return err
+	})
+	return pid
+}
+
+func (c *chaos) kill(t *testing.T, name string) {
+	t.Helper()
+	pid := c.awaitProcess(t, name)
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		t.Fatalf("kill %s: %v", name, err)
+	}
+	c.killed[pid] = true
+}
+
+// killServer returns once the API server is back and the autoscaler, unaided, has acted again.
+func (c *chaos) killServer(t *testing.T) {
+	t.Helper()
+	c.kill(t, "kube-apiserver")
+	c.awaitProcess(t, "kube-apiserver")
+	eventually(t, func() error { return c.client.CoreV1().RESTClient().Get().AbsPath("/readyz").Do(t.Context()).Error() })
+	back := time.Now()
+	eventually(t, func() error {
+		said, err := report.Read(t.Context(), c.client, metav1.NamespaceSystem)
+		if err == nil && (said == nil || len(said.Decisions) == 0 || said.Decisions[len(said.Decisions)-1].Time.Before(back)) {
+			err = errors.New("the autoscaler has done nothing since the API server came back")
+		}
+		return err
+	})
+	t.Logf("the autoscaler acted %s after the API server was back", time.Since(back).Round(time.Second))
+}
+
+// skipBackoff spares the test the seconds that the supervisor waits once several autoscalers have died young.
+func (c *chaos) skipBackoff(t *testing.T) {
+	t.Helper()
+	status, err := c.machines.Status(t.Context())
+	if err == nil && status.Autoscaler.Failures >= 3 {
+		err = c.machines.StartAutoscaler(t.Context(), status.Autoscaler.Account)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// removalUnderWay reports whether a cordoned node still has its machine.
+func (c *chaos) removalUnderWay(t *testing.T) bool {
+	t.Helper()
+	state, nodes, err := c.look(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range state.Machines {
+		if node := nodes[m.ID]; node != nil && !m.Deleting && hasTaint(node, scale.RemovalTaint) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *chaos) look(ctx context.Context) (fleet.State, map[string]*corev1.Node, error) {
+	list, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fleet.State{}, nil, err
+	}
+	nodes := map[string]*corev1.Node{}
+	for i := range list.Items {
+		nodes[list.Items[i].Name] = &list.Items[i]
+	}
+	state, err := c.machines.State(ctx)
+	return state, nodes, err
+}
+
+// atRest names all that is half done: targets, machines and nodes must agree, and no node may be marked.
+func (c *chaos) atRest(ctx context.Context) error {
+	state, nodes, err := c.look(ctx)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	sizes := map[string]int{}
+	for _, m := range state.Machines {
+		sizes[fleet.GroupID(m.Pool, m.Zone)]++
+		switch node := nodes[m.ID]; {
+		case node == nil || m.Deleting || !kube.Ready(node):
+			faults = append(faults, fmt.Errorf("machine %s has no Ready node, or is going", m.ID))
+		case node.Spec.Unschedulable || len(node.Annotations[scale.RemovalAnnotation]) > 0 ||
+			hasTaint(node, scale.RemovalTaint) || hasTaint(node, scale.CandidateTaint):
+			faults = append(faults, fmt.Errorf("node %s is still marked: %+v", m.ID, node.Spec))
+		}
+		delete(nodes, m.ID)
+	}
+	for name := range nodes {
+		faults = append(faults, fmt.Errorf("node %s has no machine", name))
+	}
+	for _, p := range state.Pools {
+		for _, zone := range p.Zones {
+			if group := fleet.GroupID(p.Name, zone); sizes[group] != p.Targets[zone] {
+				faults = append(faults, fmt.Errorf("group %s has %d machines and a target of %d", group, sizes[group], p.Targets[zone]))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (c *chaos) atMin(ctx context.Context) error {
+	state, err := c.machines.State(ctx)
+	for _, p := range state.Pools {
+		if p.Size() != p.Settings.Min {
+			err = errors.Join(err, fmt.Errorf("pool %s has %d machines and a min of %d", p.Name, p.Size(), p.Settings.Min))
+		}
+	}
+	return err
+}
