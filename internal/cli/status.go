@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -20,16 +21,27 @@ const (
 
 func newStatus(s *session) *cobra.Command {
 	var t target
+	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status -f SPEC",
 		Short: "Show pools, machines, pending pods and recent decisions",
 		Long: `Show whether the autoscaler is alive, the pools with their bounds, the machines,
 the pods that wait for a node, and the autoscaler's recent decisions. Text shortens
-long lists, and JSON has them whole. An unhealthy cluster gives warnings.`,
+long lists, and JSON has them whole. An unhealthy cluster gives warnings.
+
+--watch follows the cluster until Ctrl-C, through any outage after the first look.
+On a terminal it redraws in place. Elsewhere it prints a block for each change, or
+with -o json one document a line.`,
 	}
 	t.flags(cmd)
 	s.outputFlag(cmd)
-	return s.command(cmd, func(ctx context.Context) error { return runStatus(ctx, s, t) })
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing the cluster as it changes")
+	return s.command(cmd, func(ctx context.Context) error {
+		if watch {
+			return runWatch(ctx, s, t)
+		}
+		return runStatus(ctx, s, t)
+	})
 }
 
 type statusDocument struct {
@@ -38,55 +50,48 @@ type statusDocument struct {
 }
 
 func runStatus(ctx context.Context, s *session, t target) error {
-	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
-	defer cancel()
-	c, err := s.open(ctx, t)
+	_, sample, err := startWatch(ctx, s, t)
 	if err != nil {
 		return err
 	}
-	client, err := c.client(ctx)
-	if err != nil {
-		return err
-	}
-	observed, err := status.Observe(ctx, c.spec, client, c.provider)
-	if err != nil {
-		return c.explain(err)
-	}
-	now := time.Now()
-	summary, findings := observed.Summarize(now)
-	s.document = &statusDocument{Status: summary}
+	s.document = &statusDocument{Status: *sample.Status}
 	if s.format == formatText {
-		writeStatus(s.Stdout, summary, now)
+		writeStatus(s.Stdout, *sample.Status, sample.Time)
 	}
-	s.record(findings)
+	s.record(sample.Findings)
 	return nil
 }
 
-func writeStatus(screen ui.Screen, st status.Status, now time.Time) {
-	age := func(since time.Time) string {
-		if since.IsZero() {
-			return ""
-		}
-		return duration.HumanDuration(now.Sub(since))
+func age(since, now time.Time) string {
+	if since.IsZero() {
+		return ""
 	}
+	// The cluster's clock may be ahead of this one.
+	return duration.HumanDuration(max(now.Sub(since), 0))
+}
+
+func writeStatus(screen ui.Screen, st status.Status, now time.Time) {
 	screen.Linef("Cluster %q on %s, Kubernetes %s", st.Name, st.Provider, st.Kubernetes)
 	heard := ""
 	if last := st.Autoscaler.LastReport; !last.IsZero() {
-		heard = ", last report " + age(last) + " ago"
+		heard = ", last report " + age(last, now) + " ago"
 	}
 	screen.Linef("Autoscaler (%s): %s%s", st.Autoscaler.Engine, st.Autoscaler.State, heard)
+	if st.Autoscaler.Paused != "" {
+		screen.Linef("Paused: %s", st.Autoscaler.Paused)
+	}
 
 	writeList(screen, "Pools", st.Pools, len(st.Pools), []string{"POOL", "MIN", "MAX", "TARGET", "READY", "PROBLEM"}, func(p status.Pool) []string {
 		return []string{p.Name, strconv.Itoa(p.Min), strconv.Itoa(p.Max), strconv.Itoa(p.Target), strconv.Itoa(p.Ready), p.Problem}
 	})
 	writeList(screen, "Machines", st.Machines, statusRows, []string{"MACHINE", "POOL", "ZONE", "STATE", "AGE", "PROBLEM"}, func(m status.Machine) []string {
-		return []string{m.ID, m.Pool, m.Zone, m.State, age(m.Created), m.Problem}
+		return []string{m.ID, m.Pool, m.Zone, m.State, age(m.Created, now), m.Problem}
 	})
 	writeList(screen, "Pending pods", st.PendingPods, statusRows, []string{"POD", "AGE", "REASON"}, func(p status.Pod) []string {
-		return []string{p.Pod, age(p.Created), p.Reason}
+		return []string{p.Pod, age(p.Created, now), cmp.Or(p.Autoscaler, p.Reason)}
 	})
 	writeList(screen, "Recent decisions", st.Decisions, statusRows, []string{"AGE", "ACTION", "SUBJECT", "REASON"}, func(d status.Decision) []string {
-		return []string{age(d.Time), d.Action, d.Subject, d.Reason}
+		return []string{age(d.Time, now), d.Action, d.Subject, d.Reason}
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tidepool/tidepool/internal/kube"
@@ -25,6 +26,8 @@ type Observation struct {
 	Nodes    []corev1.Node
 	// Unscheduled holds the pending pods that have no node.
 	Unscheduled []corev1.Pod
+	// Events holds what an autoscaler said of pending pods.
+	Events []corev1.Event
 	// Report is nil unless tidepool's autoscaler has published one.
 	Report *report.Report
 }
@@ -50,11 +53,31 @@ func Observe(ctx context.Context, c *spec.Cluster, client *kube.Client, scaler p
 			return fmt.Errorf("list pending pods: %w", err)
 		}
 		o.Unscheduled = pods.Items
-		return nil
+		if len(pods.Items) > 0 {
+			o.Events, err = scaleUpEvents(ctx, client)
+		}
+		return err
 	})
 	if c.Engine() == spec.EngineTidepool {
 		group.Go(func() (err error) { o.Report, err = report.Read(ctx, client, c.AutoscalerNamespace()); return err })
 	}
 	err := group.Wait()
 	return o, err
+}
+
+// scaleUpEvents lists the Events that tidepool and the Cluster Autoscaler both put on pending pods.
+func scaleUpEvents(ctx context.Context, client *kube.Client) ([]corev1.Event, error) {
+	var events []corev1.Event
+	for _, reason := range []string{"TriggeredScaleUp", "NotTriggerScaleUp"} {
+		list, err := client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason})
+		if apierrors.IsForbidden(err) {
+			// The scheduler's reasons are still worth showing.
+			return nil, nil
+		}
+		if err != nil {
+			return nil, fmt.Errorf("list events: %w", err)
+		}
+		events = append(events, list.Items...)
+	}
+	return events, nil
 }

@@ -34,6 +34,8 @@ type Autoscaler struct {
 	Engine     spec.Engine `json:"engine"`
 	State      string      `json:"state"`
 	LastReport time.Time   `json:"lastReport,omitzero"`
+	// Paused says why an autoscaler that is alive does not act.
+	Paused string `json:"paused,omitempty"`
 }
 
 // Pool is the sum of a pool's groups.
@@ -69,7 +71,9 @@ type Pod struct {
 	// Pod is namespace/name.
 	Pod     string    `json:"pod"`
 	Created time.Time `json:"created"`
-	Reason  string    `json:"reason,omitempty"`
+	// Reason is the scheduler's last word on the pod, and Autoscaler the autoscaler's.
+	Reason     string `json:"reason,omitempty"`
+	Autoscaler string `json:"autoscaler,omitempty"`
 }
 
 // Decision is something that the autoscaler did, or declined to do.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/kube"
@@ -41,7 +42,7 @@ func (o Observation) autoscaler(now time.Time) Autoscaler {
 	case o.Report != nil:
 		a.LastReport = o.Report.Time
 		if o.Report.Fresh(now) {
-			a.State = Alive
+			a.State, a.Paused = Alive, o.Report.Paused
 		}
 	}
 	return a
@@ -139,9 +140,15 @@ func (o Observation) pools(machines []Machine) []Pool {
 }
 
 func (o Observation) pendingPods() []Pod {
+	said := map[types.UID]corev1.Event{}
+	for _, event := range o.Events {
+		if uid := event.InvolvedObject.UID; !event.LastTimestamp.Time.Before(said[uid].LastTimestamp.Time) {
+			said[uid] = event
+		}
+	}
 	pods := []Pod{}
 	for _, p := range o.Unscheduled {
-		pod := Pod{Pod: p.Namespace + "/" + p.Name, Created: p.CreationTimestamp.Time}
+		pod := Pod{Pod: p.Namespace + "/" + p.Name, Created: p.CreationTimestamp.Time, Autoscaler: said[p.UID].Message}
 		for _, condition := range p.Status.Conditions {
 			if condition.Type == corev1.PodScheduled {
 				pod.Reason = cmp.Or(condition.Message, condition.Reason)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/tidepool/tidepool/internal/finding"
@@ -74,5 +76,18 @@ func TestAutoscalerIsAliveOnlyWithAFreshReport(t *testing.T) {
 		if got.Autoscaler.State != test.want || (len(findings) > 0) != (test.want == Silent) {
 			t.Errorf("%s: got %s with %v, want %s", name, got.Autoscaler.State, findings, test.want)
 		}
+	}
+}
+
+func TestAPendingPodHasTheAutoscalersLastWordOnIt(t *testing.T) {
+	event := func(uid types.UID, second int64, message string) corev1.Event {
+		return corev1.Event{InvolvedObject: corev1.ObjectReference{UID: uid}, LastTimestamp: metav1.Unix(second, 0), Message: message}
+	}
+	o := Observation{
+		Unscheduled: []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{UID: "web"}}},
+		Events:      []corev1.Event{event("web", 2, "grows"), event("web", 1, "at its max"), event("other", 3, "too large")},
+	}
+	if got := o.pendingPods()[0].Autoscaler; got != "grows" {
+		t.Errorf("got %q, want the newest Event of this pod", got)
 	}
 }
