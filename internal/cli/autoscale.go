@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/tidepool/tidepool/internal/controller"
 	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/report"
 	"github.com/tidepool/tidepool/internal/spec"
 )
 
@@ -24,9 +27,11 @@ func newAutoscale(s *session) *cobra.Command {
 		Use:   "autoscale -f SPEC",
 		Short: "Run tidepool's own autoscaler",
 		Long: `Run tidepool's autoscaler until it is interrupted, with its log on standard error.
-apply starts it for you; run it by hand with --dry-run to see what it would decide.`,
+apply starts it for you; run it by hand with --dry-run to see what it would decide.
+With -o json, each decision is one line on standard output.`,
 	}
 	o.flags(cmd)
+	s.outputFlag(cmd)
 	cmd.Flags().StringVar(&o.listen, "listen", "", "serve health and metrics on this `ADDRESS`, such as 127.0.0.1:8085")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only report decisions; safe beside another autoscaler")
 	return s.command(cmd, func(ctx context.Context) error { return untilStopped(ctx, runAutoscale(ctx, s, o)) })
@@ -42,7 +47,18 @@ func runAutoscale(ctx context.Context, s *session, o autoscaleOptions) error {
 		return err
 	}
 	log := slog.New(slog.NewTextHandler(s.Stderr, nil))
-	return controller.Run(ctx, controller.Options{Spec: c.spec, Client: client, Scaler: c.provider, DryRun: o.dryRun, Listen: o.listen, Log: log})
+	klog.SetSlogLogger(log)
+	options := controller.Options{Spec: c.spec, Client: client, Scaler: c.provider, DryRun: o.dryRun, Listen: o.listen, Log: log}
+	switch {
+	case s.format == formatJSON:
+		// The stream has its own documents, so the session must not end it with another.
+		s.format = formatText
+		lines := json.NewEncoder(s.Stdout)
+		options.Decided = func(d report.Decision) { _ = lines.Encode(d) } // Scaling goes on without a reader.
+	case o.dryRun:
+		options.Decided = func(d report.Decision) { s.Stdout.Linef("would %s %s: %s", d.Action, d.Subject, d.Reason) }
+	}
+	return controller.Run(ctx, options)
 }
 
 // autoscalerClient prefers the ServiceAccount of the pod that this runs in. No

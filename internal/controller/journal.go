@@ -20,7 +20,7 @@ const (
 	actionRelease  = "release"
 	actionRemove   = "remove"
 	// A dry run also says what it would leave as it is.
-	actionLeave = "leave-pending"
+	actionLeave = "leave"
 	actionKeep  = "keep"
 )
 

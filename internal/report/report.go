@@ -49,6 +49,7 @@ type Pool struct {
 	Arriving int    `json:"arriving"`
 	// Failure says why a part of the pool is backed off, or is empty.
 	Failure string `json:"failure,omitempty"`
+	GPUs    bool   `json:"gpus,omitempty"`
 }
 
 // Decision is one thing that the autoscaler did.

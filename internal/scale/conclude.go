@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/tidepool/tidepool/internal/spec"
 )
 
 // conclude turns the plan into targets, and describes where it leaves the cluster.
@@ -23,6 +25,7 @@ func (w *world) conclude() {
 		var failures []string
 		for _, g := range p.groups {
 			status.Arriving += g.arriving()
+			status.GPUs = status.GPUs || g.options[0].capacity.Other[spec.GPUResource] > 0
 			if b, paused := w.next.backoffs[g.ID]; paused && !w.due(b.until) && !slices.Contains(failures, b.reason) {
 				failures = append(failures, b.reason)
 			}

@@ -120,6 +120,8 @@ type PoolStatus struct {
 	Min, Max, Target, Ready, Arriving int
 	// Failure says why a part of the pool is backed off, or is empty.
 	Failure string
+	// GPUs is set when its nodes have any.
+	GPUs bool
 }
 
 // Slot is a node, present or to come, with the pods that are expected on it.

@@ -161,6 +161,9 @@ func discovered(v *view) []target {
 			t := pool(p.Name)
 			t.selectBy(map[string]string{spec.PoolLabel: p.Name})
 			t.bounded, t.min, t.max, t.size = true, p.Min, p.Max, p.Target
+			if p.GPUs {
+				t.unlessNamed = hasGPUs
+			}
 		}
 	}
 	for _, g := range v.upstreamGroups() {

@@ -153,20 +153,26 @@ spec:
         - {name: web, image: web, resources: {requests: {cpu: 250m, memory: 128Mi}}}
 `
 
-// deploy creates a Deployment, and waits until all its pods are Ready.
-func deploy(t *testing.T, client *kube.Client, replicas int32) {
+// create makes a Deployment, and returns its name.
+func create(t *testing.T, client *kube.Client, replicas int32) string {
 	t.Helper()
 	var web appsv1.Deployment
 	if err := yaml.UnmarshalStrict([]byte(deployment), &web); err != nil {
 		t.Fatal(err)
 	}
 	web.Spec.Replicas = &replicas
-	deployments := client.AppsV1().Deployments("default")
-	if _, err := deployments.Create(t.Context(), &web, metav1.CreateOptions{}); err != nil {
+	if _, err := client.AppsV1().Deployments("default").Create(t.Context(), &web, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
+	return web.Name
+}
+
+// deploy creates a Deployment, and waits until all its pods are Ready.
+func deploy(t *testing.T, client *kube.Client, replicas int32) {
+	t.Helper()
+	name := create(t, client, replicas)
 	eventually(t, func() error {
-		live, err := deployments.Get(t.Context(), web.Name, metav1.GetOptions{})
+		live, err := client.AppsV1().Deployments("default").Get(t.Context(), name, metav1.GetOptions{})
 		if err == nil && live.Status.ReadyReplicas != replicas {
 			err = fmt.Errorf("%d of %d replicas are Ready", live.Status.ReadyReplicas, replicas)
 		}
