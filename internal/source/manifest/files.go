@@ -1,0 +1,95 @@
+package manifest
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes is the size of the largest file that is read.
+const MaxBytes = 128 << 20
+
+// StdinName stands for standard input in findings.
+const StdinName = "<stdin>"
+
+// File is one input that has not been opened yet.
+type File struct {
+	Name string
+	// Named is false for a file that was only found in a folder.
+	Named bool
+
+	stdin io.Reader
+}
+
+// Walk lists the files at paths, each once: "-" is stdin, and a folder stands
+// for all below it, in order of name. Hidden entries and links to folders are
+// passed over. An error is an *fs.PathError.
+func Walk(paths []string, stdin io.Reader) ([]File, error) {
+	var files []File
+	seen := map[string]bool{}
+	add := func(f File) {
+		if key := filepath.Clean(f.Name); !seen[key] {
+			seen[key], files = true, append(files, f)
+		}
+	}
+	for _, path := range paths {
+		if path == "-" {
+			add(File{Name: StdinName, Named: true, stdin: stdin})
+			continue
+		}
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, err
+		}
+		if !info.IsDir() {
+			add(File{Name: path, Named: true})
+			continue
+		}
+		// The separator makes WalkDir follow a link that is named itself.
+		root := path + string(filepath.Separator)
+		err = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+			switch {
+			case err != nil || name == root:
+				return err
+			case strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
+				return fs.SkipDir
+			case strings.HasPrefix(entry.Name(), "."):
+				return nil
+			}
+			// A broken link is listed, so that reading it says so.
+			if info, err := os.Stat(name); err != nil || info.Mode().IsRegular() {
+				add(File{Name: name})
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// Text returns the file as UTF-8 with plain line ends, whatever byte-order mark
+// it has. For a file over MaxBytes, whole is false. An error is an *fs.PathError.
+func (f File) Text() (text []byte, whole bool, err error) {
+	input := f.stdin
+	if input == nil {
+		opened, err := os.Open(f.Name)
+		if err != nil {
+			return nil, false, err
+		}
+		defer opened.Close()
+		input = opened
+	}
+	text, err = io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
+	if err != nil {
+		return nil, false, &fs.PathError{Op: "read", Path: f.Name, Err: err}
+	}
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), len(text) <= MaxBytes, nil
+}

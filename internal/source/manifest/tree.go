@@ -1,0 +1,170 @@
+package manifest
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The limits on the shape of a file.
+const (
+	// MaxDepth bounds nesting, and so ends an alias that holds itself.
+	MaxDepth = 200
+	// MaxAliasBytes bounds what the aliases of one file expand to.
+	MaxAliasBytes = 16 << 20
+)
+
+// expander replaces aliases and merge keys by what they stand for.
+type expander struct {
+	spent int
+	// overAt is the line at which a limit was passed, or 0.
+	overAt int
+}
+
+// expand returns a tree of plain mappings, sequences and scalars. Of two equal
+// keys the later counts, as it does for kubectl.
+func (e *expander) expand(n *yaml.Node, depth int, aliased bool) *yaml.Node {
+	line := n.Line
+	if n.Alias != nil {
+		n, aliased = n.Alias, true
+	}
+	if aliased {
+		const perValue = 8
+		e.spent += len(n.Value) + perValue
+	}
+	if e.overAt == 0 && (depth > MaxDepth || e.spent > MaxAliasBytes) {
+		e.overAt = line
+	}
+	if e.overAt != 0 || len(n.Content) == 0 {
+		return n
+	}
+	out := &yaml.Node{Kind: n.Kind, Line: n.Line, Content: make([]*yaml.Node, len(n.Content))}
+	for i, child := range n.Content {
+		out.Content[i] = e.expand(child, depth+1, aliased)
+	}
+	if out.Kind == yaml.MappingNode && e.overAt == 0 {
+		out.Content = merged(out.Content)
+	}
+	return out
+}
+
+func merged(content []*yaml.Node) []*yaml.Node {
+	var out []*yaml.Node
+	at := map[string]int{}
+	put := func(key, value *yaml.Node, replace bool) {
+		if i, known := at[key.Value]; !known {
+			at[key.Value], out = len(out), append(out, key, value)
+		} else if replace {
+			out[i], out[i+1] = key, value
+		}
+	}
+	for pair := range slices.Chunk(content, 2) {
+		if pair[0].Tag != "!!merge" {
+			put(pair[0], pair[1], true)
+			continue
+		}
+		sources := pair[1:]
+		if pair[1].Kind == yaml.SequenceNode {
+			sources = pair[1].Content
+		}
+		for _, source := range sources {
+			for i := 0; source.Kind == yaml.MappingNode && i < len(source.Content); i += 2 {
+				put(source.Content[i], source.Content[i+1], false)
+			}
+		}
+	}
+	return out
+}
+
+// field returns the value of a key, or an empty node.
+func field(n *yaml.Node, key string) *yaml.Node {
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		if n.Content[i].Value == key {
+			return n.Content[i+1]
+		}
+	}
+	return &yaml.Node{}
+}
+
+// oldBooleans are the words of YAML 1.1, which kubectl still follows.
+var oldBooleans = map[string]bool{
+	"yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
+	"no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
+}
+
+// appendJSON writes an expanded tree as kubectl would send it.
+func appendJSON(out []byte, n *yaml.Node) []byte {
+	switch n.Kind {
+	case yaml.MappingNode:
+		out = append(out, '{')
+		for i := 0; i < len(n.Content); i += 2 {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			out = appendJSON(append(appendText(out, n.Content[i].Value), ':'), n.Content[i+1])
+		}
+		return append(out, '}')
+	case yaml.SequenceNode:
+		out = append(out, '[')
+		for i, child := range n.Content {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			out = appendJSON(out, child)
+		}
+		return append(out, ']')
+	}
+	if truth, old := oldBooleans[n.Value]; old && n.Style == 0 {
+		return strconv.AppendBool(out, truth)
+	}
+	switch n.ShortTag() {
+	case "!!null", "!!bool", "!!int", "!!float":
+		var value any
+		if n.Decode(&value) == nil {
+			if text, err := json.Marshal(value); err == nil {
+				return append(out, text...)
+			}
+		}
+	}
+	return appendText(out, n.Value)
+}
+
+func appendText(out []byte, text string) []byte {
+	quoted, _ := json.Marshal(text) // Strings always encode.
+	return append(out, quoted...)
+}
+
+// culprit finds the innermost part of a tree that fails by itself, with its
+// path. Decoders name no line, and for a quantity not even a field.
+func culprit(n *yaml.Node, fails func(*yaml.Node) bool) (string, *yaml.Node) {
+	if fails(&yaml.Node{Kind: n.Kind}) {
+		return "", n
+	}
+	step := 1
+	if n.Kind == yaml.MappingNode {
+		step = 2
+	}
+	for i := 0; i < len(n.Content); i += step {
+		alone := func(value *yaml.Node) bool {
+			return fails(&yaml.Node{Kind: n.Kind, Content: append(slices.Clone(n.Content[i:i+step-1]), value)})
+		}
+		child := n.Content[i+step-1]
+		if !alone(child) {
+			continue
+		}
+		path, rest := "["+strconv.Itoa(i)+"]", ""
+		if step == 2 {
+			path = "." + n.Content[i].Value
+		}
+		if len(child.Content) > 0 {
+			rest, child = culprit(child, alone)
+		}
+		if step == 2 && rest == "" {
+			child = n.Content[i]
+		}
+		return path + rest, child
+	}
+	return "", n
+}
