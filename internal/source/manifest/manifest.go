@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func (s *Set) Add(file string, text []byte) {
 	}
 	if failure != nil {
 		r.report(failure.line, finding.InvalidSyntax.Errorf("%s", failure.problem).
-			Fixf("check the indentation, quotes and brackets at and after this line, and that the file is UTF-8"))
+			Fixf("check the indentation, quotes and brackets near this line; tabs, no-break spaces and Markdown fences are usual causes"))
 	}
 	if !r.relevant {
 		s.OtherFiles++
@@ -145,12 +146,18 @@ func (r *reader) document(n *yaml.Node, version, name string) {
 	}
 }
 
+var kindName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+
 func (r *reader) other(n *yaml.Node, name, group string) {
 	for _, meant := range slices.Sorted(maps.Keys(kinds)) {
 		if strings.EqualFold(strings.TrimSuffix(name, "s"), strings.TrimSuffix(meant, "s")) && slices.Contains(kinds[meant].groups, group) {
 			r.report(n.Line, finding.InvalidManifest.Errorf("there is no kind %s", finding.Quote(name)).Fixf("write kind: %s", meant))
 			return
 		}
+	}
+	if !kindName.MatchString(name) {
+		r.report(n.Line, finding.InvalidManifest.Errorf("there is no kind %s", finding.Quote(name)).Fixf("write it in plain letters, such as kind: Deployment"))
+		return
 	}
 	if r.OtherKinds == nil {
 		r.OtherKinds = map[string]int{}

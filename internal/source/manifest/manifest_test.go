@@ -23,6 +23,7 @@ var samples = map[string][2]string{
 	"bad quantity":       {pod + "spec:\n  containers:\n  - name: a\n    resources:\n      requests:\n        cpu: 1\n        memory: 2GB\n", "invalid-manifest:10"},
 	"misspelt key":       {pod + "spec:\n  containers:\n  - name: a\n    resouces: {}\n", "Pod:1 unknown-manifest-field:7"},
 	"misspelt kind":      {"apiVersion: apps/v1\nkind: deployment\n", "invalid-manifest:1"},
+	"impossible kind":    {"apiVersion: v1\nkind: Pod.\n", "invalid-manifest:1"},
 	"no version":         {"kind: Pod\nmetadata: {name: a}\n", "invalid-manifest:1"},
 	"no name":            {"apiVersion: v1\nkind: Pod\n", "invalid-manifest:1"},
 	"broken YAML":        {pod + "spec: a: b\n", "invalid-syntax:4"},
