@@ -23,7 +23,8 @@ func (t *term) act(ctx context.Context, d *scale.Decision) error {
 	if d.Resizes() {
 		defer func() { t.fleet.read = time.Time{} }()
 	}
-	released := each(ctx, d.Release, t.release)
+	// A withdrawal comes first, while the listing that it rests on is freshest:
+	// a machine that arrives in between would go without a drain.
 	lowered := errors.Join(each(ctx, d.Withdraw, t.withdraw), each(ctx, d.Discard, t.discard))
 	if lowered != nil {
 		// Growth counts on the room that these were to make.
@@ -33,6 +34,7 @@ func (t *term) act(ctx context.Context, d *scale.Decision) error {
 		})
 	}
 	grown := t.grow(ctx, d)
+	released := each(ctx, d.Release, t.release)
 	marked := errors.Join(each(ctx, d.Unmark, t.unmark), each(ctx, d.Mark, t.mark))
 	if released != nil {
 		// Removals count on the released nodes for their pods and their pool's min.

@@ -10,13 +10,13 @@ import (
 // actions are meant to be taken in the order of the fields: then no pool ever
 // passes its bounds on the way.
 type Decision struct {
-	// Release lifts the marks of removals that are called off.
-	Release []NodeNote
 	// Withdraw takes back requests that the provider does not fill.
 	Withdraw []Resize
 	// Discard removes machines that never became nodes.
 	Discard []Discard
 	Grow    []Resize
+	// Release lifts the marks of removals that are called off.
+	Release []NodeNote
 	// Mark and Unmark add and lift the candidate taint.
 	Mark   []Mark
 	Unmark []string
