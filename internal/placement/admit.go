@@ -1,8 +1,12 @@
 package placement
 
 import (
+	"maps"
+	"strings"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
@@ -14,6 +18,10 @@ func Admit(pod *corev1.Pod) {
 		for i := range containers {
 			c := &containers[i]
 			requestLimits(&c.Resources, nil)
+			for name, quantity := range c.Resources.Requests {
+				quantity.RoundUp(resource.Milli)
+				c.Resources.Requests[name] = quantity
+			}
 			for j := range c.Ports {
 				if pod.Spec.HostNetwork && c.Ports[j].HostPort == 0 {
 					c.Ports[j].HostPort = c.Ports[j].ContainerPort
@@ -22,8 +30,13 @@ func Admit(pod *corev1.Pod) {
 		}
 	}
 	if pod.Spec.Resources != nil {
-		// A pod's limit stands in only where no container asks for the resource.
-		requestLimits(pod.Spec.Resources, resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}))
+		// A pod's limit of CPU or memory stands in only where no container asks
+		// for the resource; its limit of huge pages always does.
+		asked := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+		maps.DeleteFunc(asked, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+		})
+		requestLimits(pod.Spec.Resources, asked)
 	}
 	affinity, antiAffinity := requiredTerms(pod)
 	for _, terms := range [][]corev1.PodAffinityTerm{affinity, antiAffinity} {

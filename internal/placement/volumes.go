@@ -39,6 +39,7 @@ type podVolumes struct {
 	// blocked says why no node can serve the claims, or is empty.
 	blocked     string
 	reaches     []reach
+	waiting     []waitingClaim
 	attachments []attachment
 	exclusive   []*corev1.PersistentVolumeClaim
 }
@@ -47,6 +48,13 @@ type podVolumes struct {
 type reach struct {
 	claim  string
 	allows func(*corev1.Node) bool
+}
+
+// waitingClaim is bound only once its pod has a node.
+type waitingClaim struct {
+	claim *corev1.PersistentVolumeClaim
+	class *storagev1.StorageClass
+	free  []*corev1.PersistentVolume
 }
 
 type attachment struct{ driver, handle string }
@@ -75,6 +83,10 @@ func (c *Cluster) volumesOf(p *Pod) *podVolumes {
 			v.blocked = fmt.Sprintf("claim %s %s", name, fault)
 		}
 	}
+	// The scheduler serves the smallest claim first.
+	slices.SortStableFunc(v.waiting, func(a, b waitingClaim) int {
+		return a.claim.Spec.Resources.Requests.Storage().Cmp(*b.claim.Spec.Resources.Requests.Storage())
+	})
 	return v
 }
 
@@ -102,7 +114,7 @@ func (c *Cluster) resolve(claim *corev1.PersistentVolumeClaim, v *podVolumes) st
 	case class == nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer:
 		return "is not bound, and its storage class does not wait for a node"
 	default:
-		v.reaches = append(v.reaches, reach{claim.Name, c.reachOfUnbound(claim, class)})
+		v.waiting = append(v.waiting, waitingClaim{claim, class, c.freeVolumes(class)})
 		attach(attachment{class.Provisioner, claim.Namespace + "/" + claim.Name})
 	}
 	if claim.DeletionTimestamp != nil {
@@ -141,7 +153,8 @@ func reachOf(volume *corev1.PersistentVolume) func(*corev1.Node) bool {
 	}
 	return func(node *corev1.Node) bool {
 		if affinity != nil {
-			if match, _ := affinity.Match(node); !match {
+			// The scheduler hides the node's name here, so matchFields has no effect.
+			if match, _ := affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}}); !match {
 				return false
 			}
 		}
@@ -160,23 +173,35 @@ func reachOf(volume *corev1.PersistentVolume) func(*corev1.Node) bool {
 	}
 }
 
-// reachOfUnbound allows the nodes where a free volume matches or a new one can be made.
-func (c *Cluster) reachOfUnbound(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) func(*corev1.Node) bool {
+// freeVolumes returns the volumes that a claim of the class might be given.
+func (c *Cluster) freeVolumes(class *storagev1.StorageClass) []*corev1.PersistentVolume {
 	var free []*corev1.PersistentVolume
 	for _, volume := range c.catalogue.Volumes {
 		if volume.Status.Phase != corev1.VolumeBound && volumehelper.GetPersistentVolumeClass(volume) == class.Name {
 			free = append(free, volume)
 		}
 	}
-	return func(node *corev1.Node) bool {
-		if chosen, ok := claim.Annotations[volumehelper.AnnSelectedNode]; ok {
-			return chosen == node.Name
+	// Of equal volumes the first is taken, and that must not vary between runs.
+	slices.SortFunc(free, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
+	return free
+}
+
+// unserved names a waiting claim that can get neither a free volume nor a new
+// one on the node, or nothing. A free volume serves only one of the claims.
+func (v *podVolumes) unserved(node *corev1.Node) string {
+	taken := map[string]*corev1.PersistentVolume{}
+	for _, w := range v.waiting {
+		if chosen, ok := w.claim.Annotations[volumehelper.AnnSelectedNode]; ok {
+			if chosen != node.Name {
+				return w.claim.Name
+			}
+		} else if match, _ := volumehelper.FindMatchingVolume(w.claim, w.free, node, taken, true, true); match != nil {
+			taken[match.Name] = match
+		} else if w.class.Provisioner == volumehelper.NotSupportedProvisioner || !inTopology(w.class.AllowedTopologies, node) {
+			return w.claim.Name
 		}
-		if match, _ := volumehelper.FindMatchingVolume(claim, free, node, nil, true, true); match != nil {
-			return true
-		}
-		return class.Provisioner != volumehelper.NotSupportedProvisioner && inTopology(class.AllowedTopologies, node)
 	}
+	return ""
 }
 
 func inTopology(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
@@ -214,6 +239,9 @@ func (c *Cluster) reachVolumes(p *Pod, n *Node) Misfit {
 		if !r.allows(node) {
 			return Misfit{VolumeZone, r.claim}
 		}
+	}
+	if claim := v.unserved(node); claim != "" {
+		return Misfit{VolumeZone, claim}
 	}
 	return Misfit{}
 }
