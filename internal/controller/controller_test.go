@@ -18,6 +18,7 @@ import (
 
 	"github.com/tidepool/tidepool/internal/controller"
 	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/progress"
 	"github.com/tidepool/tidepool/internal/provider"
 	"github.com/tidepool/tidepool/internal/provider/local/fleet"
@@ -81,7 +82,7 @@ func (r *rig) takesUpSettings(t *testing.T) {
 	for _, lowest := range []int{2, 0} {
 		r.spec.Pools[1].Min = &lowest
 		r.install(t)
-		must(t, install.AwaitHealthy(t.Context(), r.Client, r.spec, progress.Discard{}))
+		must(t, install.AwaitHealthy(t.Context(), r.installation(), progress.Discard{}))
 		eventually(t, "the pool follows its min", r.sizes(0, lowest))
 	}
 }
@@ -116,7 +117,7 @@ func (r *rig) drainsWithinBudget(t *testing.T, version string) {
 func (r *rig) yieldsToRivals(t *testing.T) {
 	leases := r.Client.CoordinationV1().Leases("kube-system")
 	_, err := leases.Create(t.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: install.UpstreamLease},
+		ObjectMeta: metav1.ObjectMeta{Name: upstream.LeaseName},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: ptr.To("them"), LeaseDurationSeconds: ptr.To[int32](600), RenewTime: ptr.To(metav1.NowMicro())},
 	}, metav1.CreateOptions{})
 	must(t, err)
@@ -136,7 +137,7 @@ func (r *rig) yieldsToRivals(t *testing.T) {
 	if !r.sizes(0, 0)() {
 		t.Fatal("a pool grew beside the other autoscaler")
 	}
-	must(t, leases.Delete(t.Context(), install.UpstreamLease, metav1.DeleteOptions{}))
+	must(t, leases.Delete(t.Context(), upstream.LeaseName, metav1.DeleteOptions{}))
 	eventually(t, "the pod runs", r.running(t, "rivalled", 1))
 	r.undeploy(t, "rivalled")
 	eventually(t, "the pools are empty", r.sizes(0, 0))

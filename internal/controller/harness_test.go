@@ -78,10 +78,13 @@ func newRig(t *testing.T, version spec.Version) *rig {
 	return r
 }
 
+func (r *rig) installation() install.Options {
+	return install.Options{Spec: r.spec, Connect: func(context.Context) (*rest.Config, error) { return r.Client.Config, nil }}
+}
+
 func (r *rig) install(t *testing.T) {
 	t.Helper()
-	connect := func(context.Context) (*rest.Config, error) { return r.Client.Config, nil }
-	must(t, install.Resource(install.Options{Spec: r.spec, Connect: connect}).Apply(t.Context(), plan.Change{Action: plan.Create}, progress.Discard{}))
+	must(t, install.Resource(r.installation()).Apply(t.Context(), plan.Change{Action: plan.Create}, progress.Discard{}))
 }
 
 // background runs work until it is stopped, or the test ends.

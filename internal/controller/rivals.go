@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 )
 
@@ -44,7 +45,7 @@ func findRival(ctx context.Context, client *kube.Client, ours string) (string, e
 		// Version 0 lets the API server answer from its cache.
 		return metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"}
 	}
-	for _, name := range []string{install.UpstreamLease, install.KarpenterLease, install.Name} {
+	for _, name := range []string{upstream.LeaseName, install.KarpenterLease, install.Name} {
 		leases, err := client.CoordinationV1().Leases("").List(ctx, named(name))
 		if err != nil {
 			return "", err
@@ -57,7 +58,7 @@ func findRival(ctx context.Context, client *kube.Client, ours string) (string, e
 			}
 		}
 	}
-	statuses, err := client.CoreV1().ConfigMaps("").List(ctx, named(install.UpstreamStatus))
+	statuses, err := client.CoreV1().ConfigMaps("").List(ctx, named(upstream.StatusName))
 	if err != nil {
 		return "", err
 	}

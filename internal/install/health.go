@@ -4,22 +4,34 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tidepool/tidepool/internal/finding"
-	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/progress"
 	"github.com/tidepool/tidepool/internal/report"
-	"github.com/tidepool/tidepool/internal/spec"
 )
 
 // AwaitHealthy waits until the autoscaler itself reports every pool, under the
 // settings that are now installed. A running process proves nothing.
-func AwaitHealthy(ctx context.Context, client *kube.Client, c *spec.Cluster, step progress.Step) error {
+func AwaitHealthy(ctx context.Context, o Options, step progress.Step) error {
+	f, err := o.fit(ctx)
+	if err != nil {
+		return err
+	}
+	return f.await(ctx, step)
+}
+
+func (f *fitting) await(ctx context.Context, step progress.Step) error {
 	began := time.Now()
-	patience := min(max(c.RegistrationTimeout(), 45*time.Second), 5*time.Minute)
+	// The least allows for a predecessor's lease to run out, and one scan.
+	patience := min(max(f.spec.RegistrationTimeout(), 35*time.Second), 5*time.Minute)
 	for {
-		lacking, err := tidepoolLacks(ctx, client, c)
+		lacking, err := f.lacks(ctx)
 		if err != nil {
 			lacking = err.Error()
 		}
@@ -27,9 +39,15 @@ func AwaitHealthy(ctx context.Context, client *kube.Client, c *spec.Cluster, ste
 			return nil
 		}
 		waited := time.Since(began)
-		if waited > patience {
-			return finding.AutoscalerUnhealthy.Errorf("the autoscaler is installed, but does not work after %s\n%s", patience, lacking).
-				Fixf("read the autoscaler's log, mend the cause, and run apply again").Err()
+		var evidence podEvidence
+		if f.inCluster() && waited > 5*time.Second {
+			evidence = f.examine(ctx)
+		}
+		if waited > patience || evidence.hopeless {
+			message := fmt.Sprintf("the autoscaler is installed, but does not work after %s: %s", waited.Round(time.Second), lacking)
+			fault := finding.AutoscalerUnhealthy.Errorf("%s", strings.Join(append([]string{message}, evidence.lines...), "\n")).
+				Fixf("mend the cause that its log and events show, and run apply again")
+			return append(finding.List{fault}, evidence.causes...).Err()
 		}
 		if waited > time.Second {
 			step.Update(lacking)
@@ -37,18 +55,43 @@ func AwaitHealthy(ctx context.Context, client *kube.Client, c *spec.Cluster, ste
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(min(20*time.Millisecond+waited/10, 2*time.Second)):
+		case <-time.After(min(20*time.Millisecond+waited/10, 5*time.Second)):
 		}
 	}
 }
 
-// tidepoolLacks says what keeps our engine from counting as healthy, or nothing.
-func tidepoolLacks(ctx context.Context, client *kube.Client, c *spec.Cluster) (string, error) {
-	text, err := settingsText(ctx, client, c.AutoscalerNamespace())
+// lacks says what keeps the autoscaler from counting as healthy, or nothing.
+func (f *fitting) lacks(ctx context.Context) (string, error) {
+	if f.inCluster() {
+		if lacking, err := f.rolloutLacks(ctx); lacking != "" || err != nil {
+			return lacking, err
+		}
+	}
+	if f.isUpstream() {
+		return f.upstreamLacks(ctx)
+	}
+	return f.tidepoolLacks(ctx)
+}
+
+func (f *fitting) rolloutLacks(ctx context.Context) (string, error) {
+	namespace, name := ServiceAccount(f.spec)
+	live, err := f.client.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}
-	last, err := report.Read(ctx, client, c.AutoscalerNamespace())
+	if s := live.Status; s.ObservedGeneration < live.Generation || s.UpdatedReplicas != s.Replicas || s.AvailableReplicas == 0 {
+		return "its pod is not running", nil
+	}
+	return "", nil
+}
+
+func (f *fitting) tidepoolLacks(ctx context.Context) (string, error) {
+	namespace := f.spec.AutoscalerNamespace()
+	settings, err := f.client.CoreV1().ConfigMaps(namespace).Get(ctx, Name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	last, err := report.Read(ctx, f.client, namespace)
 	switch {
 	case err != nil:
 		return "", err
@@ -56,13 +99,65 @@ func tidepoolLacks(ctx context.Context, client *kube.Client, c *spec.Cluster) (s
 		return "it has not reported", nil
 	case last.Paused != "":
 		return "it does not act: " + last.Paused, nil
-	case last.Settings != Digest(text):
+	case last.Settings != Digest(settings.Data[SettingsKey]):
 		return "it has not taken up the new settings", nil
 	}
-	for _, pool := range c.Pools {
+	for _, pool := range f.spec.Pools {
 		if !slices.ContainsFunc(last.Pools, func(p report.Pool) bool { return p.Name == pool.Name }) {
 			return fmt.Sprintf("it does not see pool %q", pool.Name), nil
 		}
 	}
 	return "", nil
+}
+
+func (f *fitting) upstreamLacks(ctx context.Context) (string, error) {
+	stored, err := f.client.CoreV1().ConfigMaps(f.spec.AutoscalerNamespace()).Get(ctx, upstream.StatusName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "it has not reported its pools", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	status := upstream.ParseStatus(stored.Data["status"])
+	if !status.Fresh(time.Now()) {
+		return "it has not reported its pools lately", nil
+	}
+	for _, want := range f.target.Groups {
+		// Azure reports names in lower case.
+		n := slices.IndexFunc(status.Groups, func(g upstream.Group) bool { return strings.EqualFold(g.Name, want.Name) })
+		if n < 0 {
+			return fmt.Sprintf("it does not report pool %q (group %s)", want.Pool, want.Name), nil
+		}
+		switch have := status.Groups[n]; {
+		case !have.Healthy:
+			return fmt.Sprintf("it reports pool %q (group %s) as unhealthy, with %d of %d nodes Ready", want.Pool, want.Name, have.Ready, have.Target), nil
+		case have.Min != want.Min || have.Max != want.Max:
+			return fmt.Sprintf("it reports the bounds of pool %q (group %s) as %d to %d, not %d to %d", want.Pool, want.Name, have.Min, have.Max, want.Min, want.Max), nil
+		}
+	}
+	if len(status.Groups) == 0 {
+		return "it reports no pool", nil
+	}
+	return f.impostor(ctx)
+}
+
+// impostor says so when the report is that of another install in the namespace.
+func (f *fitting) impostor(ctx context.Context) (string, error) {
+	if !f.inCluster() {
+		return "", nil
+	}
+	lease, err := f.client.CoordinationV1().Leases(f.spec.AutoscalerNamespace()).Get(ctx, upstream.LeaseName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && lease.Spec.HolderIdentity == nil {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	pods, err := f.pods(ctx)
+	for _, pod := range pods {
+		if pod.Name == *lease.Spec.HolderIdentity {
+			return "", nil
+		}
+	}
+	return fmt.Sprintf("%s holds its Lease, so the report is not from the pod that was installed", *lease.Spec.HolderIdentity), err
 }

@@ -1,10 +1,9 @@
-// Package install owns the autoscaler's objects in a cluster: their typed
-// manifests, applying them, and waiting until the autoscaler really works.
 package install
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/progress"
@@ -27,102 +28,188 @@ type Options struct {
 	Spec    *spec.Cluster
 	Connect func(context.Context) (*rest.Config, error)
 	Needs   []string
+	// Target may be nil, for pools that are given by their id.
+	Target func(context.Context) (Target, error)
+	// Progress hears of warnings that depend on the live version. It may be nil.
+	Progress progress.Reporter
 }
 
 // Resource returns the autoscaler's objects as one resource of a plan.
-func Resource(o Options) plan.Resource { return resource{o} }
+func Resource(o Options) plan.Resource { return autoscaler{o} }
 
-type resource struct{ Options }
+type autoscaler struct{ Options }
 
-func (r resource) Describe() plan.Description {
+// fitting is an install on a live cluster.
+type fitting struct {
+	*install
+	client *kube.Client
+	// installed holds the settings of the last apply.
+	installed *spec.Cluster
+	wanted    []*unstructured.Unstructured
+}
+
+func (o Options) client(ctx context.Context) (*kube.Client, error) {
+	config, err := o.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(config)
+}
+
+// fit works out the install for the live server, with omitted settings left as they are.
+func (o Options) fit(ctx context.Context) (*fitting, error) {
+	client, err := o.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f := &fitting{client: client}
+	if f.installed, err = installedSettings(ctx, client, o.Spec); err != nil {
+		return nil, err
+	}
+	var target Target
+	if o.Target != nil {
+		if target, err = o.Target(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if target.Version == "" {
+		if target.Version, err = client.Version(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if f.install, err = newInstall(over(f.installed, o.Spec), target); err != nil {
+		return nil, err
+	}
+	for _, warning := range f.warnings {
+		if o.Progress != nil {
+			o.Progress.Finding(warning)
+		}
+	}
+	f.wanted, err = f.manifests(f.inCluster())
+	return f, err
+}
+
+func (a autoscaler) Describe() plan.Description {
 	return plan.Description{
-		Name: ResourceName, Needs: r.Needs, Stage: plan.AfterNodes, Contained: true,
-		Initial: diffSettings(&spec.Cluster{}, r.Spec),
+		Name: ResourceName, Needs: a.Needs, Stage: plan.AfterNodes, Contained: len(a.Needs) > 0,
+		Initial: diffSettings(&spec.Cluster{}, a.Spec),
 	}
 }
 
-func (r resource) Read(ctx context.Context) (plan.State, error) {
-	client, live, manifests, err := r.prepare(ctx)
+func (a autoscaler) Read(ctx context.Context) (plan.State, error) {
+	f, err := a.fit(ctx)
 	if err != nil {
 		return plan.State{}, err
 	}
-	var state plan.State
+	ours, err := listOurs(ctx, f.client)
+	if err != nil {
+		return plan.State{}, err
+	}
+	state := plan.State{Exists: len(ours) > 0, Fields: diffSettings(f.installed, a.Spec)}
 	var stale []string
-	for _, manifest := range manifests {
-		have, err := client.Live(ctx, manifest)
+	for _, manifest := range f.wanted {
+		live, err := f.client.Live(ctx, manifest)
 		if err != nil {
 			return plan.State{}, err
 		}
-		state.Exists = state.Exists || have != nil
-		if have == nil || !kube.Holds(have, manifest) {
+		if live != nil {
+			state.Exists, state.Ownership = true, max(state.Ownership, ownership(live))
+		}
+		if live == nil || !kube.Holds(live, manifest) {
 			stale = append(stale, kube.Describe(manifest))
+			state.Fields = append(state.Fields, imageChange(live, manifest, state.Fields)...)
 		}
 	}
-	if state.Fields = diffSettings(live, r.Spec); len(state.Fields) == 0 && len(stale) > 0 {
+	for _, extra := range surplus(ours, f.wanted) {
+		stale = append(stale, kube.Describe(extra)+" (no longer needed)")
+	}
+	switch {
+	case len(state.Fields) > 0:
+	case len(stale) > 0:
 		state.Unfinished = "missing or different: " + strings.Join(stale, ", ")
+	case f.inCluster():
+		// An install that never worked must not pass on the second apply.
+		if state.Unfinished, err = f.lacks(ctx); state.Unfinished != "" {
+			state.Unfinished = "it does not work: " + state.Unfinished
+		}
 	}
-	return state, nil
+	return state, err
 }
 
-func (r resource) Apply(ctx context.Context, _ plan.Change, _ progress.Step) error {
-	client, _, manifests, err := r.prepare(ctx)
+// imageChange shows that the autoscaler moves with the cluster's version.
+func imageChange(live, wanted *unstructured.Unstructured, known []plan.Field) []plan.Field {
+	var d plan.Diff
+	if live != nil && !slices.ContainsFunc(known, func(f plan.Field) bool { return f.Path == "image" }) {
+		d.Compare("image", plan.Text(imageOf(live)), plan.Text(imageOf(wanted)), plan.InPlace)
+	}
+	return d
+}
+
+func imageOf(manifest *unstructured.Unstructured) string {
+	containers, _, _ := unstructured.NestedSlice(manifest.Object, "spec", "template", "spec", "containers")
+	if len(containers) == 0 {
+		return ""
+	}
+	first, _ := containers[0].(map[string]any)
+	image, _ := first["image"].(string)
+	return image
+}
+
+func (a autoscaler) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	if change.Action == plan.Delete {
+		client, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		return uninstall(ctx, client)
+	}
+	f, err := a.fit(ctx)
 	if err != nil {
 		return err
 	}
-	if err := ensureNamespace(ctx, client, r.Spec.AutoscalerNamespace()); err != nil {
+	if change.Action == plan.Adopt {
+		return adopt(ctx, f.client, f.wanted)
+	}
+	if f.isUpstream() {
+		if err := Served(ctx, f.client, f.release); err != nil {
+			return err
+		}
+	}
+	if err := ensureNamespace(ctx, f.client, f.spec.AutoscalerNamespace()); err != nil {
 		return err
 	}
-	for _, dryRun := range []bool{true, false} {
-		for _, manifest := range manifests {
-			if err := client.Apply(ctx, manifest, dryRun); err != nil {
-				return err
-			}
-		}
+	if err := converge(ctx, f.client, f.wanted); err != nil || !f.inCluster() {
+		return err
 	}
-	return nil
+	return f.await(ctx, step)
 }
 
-// prepare returns the live settings, and the manifests for the spec laid over them.
-func (r resource) prepare(ctx context.Context) (*kube.Client, *spec.Cluster, []*unstructured.Unstructured, error) {
-	config, err := r.Connect(ctx)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	client, err := kube.New(config)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	text, err := settingsText(ctx, client, r.Spec.AutoscalerNamespace())
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	live, err := ParseSettings(text)
-	if err != nil {
-		// Absent or spoilt settings are written anew from the spec.
-		live = &spec.Cluster{}
-	}
-	objects, err := tidepoolObjects(settingsOf(spec.Overlay(live, r.Spec)))
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	manifests := make([]*unstructured.Unstructured, len(objects))
-	for i, object := range objects {
-		if manifests[i], err = kube.Manifest(object); err != nil {
-			return nil, nil, nil, err
+// Served fails unless the API server has every resource that a release watches.
+// Without one, the autoscaler runs and never scales.
+func Served(ctx context.Context, client *kube.Client, release upstream.Release) error {
+	var missing []string
+	for _, r := range append(slices.Clone(release.Watches), release.Lock) {
+		served, err := client.Serves(ctx, r)
+		if err != nil {
+			return err
+		}
+		if !served {
+			missing = append(missing, r.GroupVersion().String()+" "+r.Resource)
 		}
 	}
-	return client, live, manifests, nil
-}
-
-func settingsText(ctx context.Context, client *kube.Client, namespace string) (string, error) {
-	stored, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", nil
+	if len(missing) == 0 {
+		return nil
 	}
+	version, err := client.Version(ctx)
 	if err != nil {
-		return "", fmt.Errorf("read the autoscaler's settings: %w", err)
+		return err
 	}
-	return stored.Data[SettingsKey], nil
+	fault := finding.VersionSkew.Errorf("Cluster Autoscaler 1.%d needs resources that Kubernetes %s does not serve, and would never scale\n%s",
+		release.Minor, version, strings.Join(missing, "\n"))
+	if right, err := upstream.For(version); err == nil && right.Minor != release.Minor {
+		return fault.Fixf("use Cluster Autoscaler %s, the release for Kubernetes %s", right.Tag, version.Series()).Err()
+	}
+	return fault.Fixf("switch these APIs on in the API server, or use engine: %s", spec.EngineTidepool).Err()
 }
 
 // ensureNamespace makes a missing namespace. Others may come to use it, so it

@@ -1,11 +1,16 @@
 package install
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/spec"
 )
@@ -30,6 +35,38 @@ func ParseSettings(text string) (*spec.Cluster, error) {
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
+}
+
+// installedSettings returns the settings of the last apply. Absent or spoilt
+// ones state nothing, and are written anew from the spec.
+func installedSettings(ctx context.Context, client *kube.Client, c *spec.Cluster) (*spec.Cluster, error) {
+	stored, err := client.CoreV1().ConfigMaps(c.AutoscalerNamespace()).Get(ctx, Name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("read the autoscaler's settings: %w", err)
+	}
+	if installed, _ := ParseSettings(stored.Data[SettingsKey]); installed != nil {
+		return installed, nil
+	}
+	return &spec.Cluster{}, nil
+}
+
+// LiveSettings returns the spec with the settings that it omits taken from what is installed.
+func LiveSettings(ctx context.Context, client *kube.Client, c *spec.Cluster) (*spec.Cluster, error) {
+	installed, err := installedSettings(ctx, client, c)
+	if err != nil {
+		return nil, err
+	}
+	return over(installed, c), nil
+}
+
+// over lays a spec over the installed settings. The engine and the provider's
+// section are always the spec's, since the rest of a plan follows from them.
+func over(installed, stated *spec.Cluster) *spec.Cluster {
+	kept := spec.Cluster{Pools: installed.Pools, Autoscaler: installed.Autoscaler}
+	if kept.Autoscaler.Engine = ""; installed.Engine() != stated.Engine() {
+		kept.Autoscaler.Image, kept.Autoscaler.ExtraArgs, kept.Autoscaler.Resources = "", nil, spec.Size{}
+	}
+	return spec.Overlay(&kept, stated)
 }
 
 // settingsOf keeps what reaches the provider and what steers scaling, so that

@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 )
 
 // fieldManager owns the fields that tidepool applies.
@@ -53,11 +55,15 @@ func (c *Client) Objects(manifest *unstructured.Unstructured) dynamic.ResourceIn
 
 // Apply applies a manifest on the server, which refuses fields that it does not know.
 func (c *Client) Apply(ctx context.Context, manifest *unstructured.Unstructured, dryRun bool) error {
-	options := metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
+	body, err := manifest.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	options := metav1.PatchOptions{FieldManager: fieldManager, Force: ptr.To(true), FieldValidation: metav1.FieldValidationStrict}
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	if _, err := c.Objects(manifest).Apply(ctx, manifest.GetName(), manifest, options); err != nil {
+	if _, err := c.Objects(manifest).Patch(ctx, manifest.GetName(), types.ApplyPatchType, body, options); err != nil {
 		return fmt.Errorf("apply %s: %w", Describe(manifest), err)
 	}
 	return nil

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/install"
-	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/progress"
 	"github.com/tidepool/tidepool/internal/provider"
@@ -56,14 +55,6 @@ func (a autoscalerProcess) Apply(ctx context.Context, change plan.Change, step p
 	if change.Action == plan.Delete {
 		return a.api.StopAutoscaler(ctx)
 	}
-	config, err := a.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	client, err := kube.New(config)
-	if err != nil {
-		return err
-	}
 	data, err := spec.Marshal(a.spec)
 	if err != nil {
 		return err
@@ -80,7 +71,7 @@ func (a autoscalerProcess) Apply(ctx context.Context, change plan.Change, step p
 	waits.Go(func() error { return a.awaitFailure(ctx) })
 	waits.Go(func() error {
 		defer healthy()
-		return install.AwaitHealthy(ctx, client, a.spec, step)
+		return install.AwaitHealthy(ctx, install.Options{Spec: a.spec, Connect: a.Connect}, step)
 	})
 	return waits.Wait()
 }

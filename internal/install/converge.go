@@ -1,0 +1,161 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/install/upstream"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/report"
+)
+
+// adoptedLabel marks an object that was there before tidepool. Destroy spares it.
+const adoptedLabel = "tidepool.dev/adopted"
+
+func ownership(live *unstructured.Unstructured) plan.Ownership {
+	switch labels := live.GetLabels(); {
+	case labels[ownerLabel] != ResourceName:
+		return plan.Foreign
+	case labels[adoptedLabel] != "":
+		return plan.Adopted
+	}
+	return plan.Owned
+}
+
+// listOurs returns what tidepool has installed in any namespace, in the order to delete it in.
+func listOurs(ctx context.Context, client *kube.Client) ([]*unstructured.Unstructured, error) {
+	var ours []*unstructured.Unstructured
+	for _, kind := range []kube.Object{
+		&appsv1.Deployment{}, &corev1.ConfigMap{}, &rbacv1.RoleBinding{}, &rbacv1.Role{},
+		&rbacv1.ClusterRoleBinding{}, &rbacv1.ClusterRole{}, &corev1.ServiceAccount{},
+	} {
+		sample, err := kube.Manifest(kind)
+		if err != nil {
+			return nil, err
+		}
+		list, err := client.Objects(sample).List(ctx, metav1.ListOptions{LabelSelector: ownerLabel + "=" + ResourceName})
+		if err != nil {
+			return nil, fmt.Errorf("list the autoscaler's %s objects: %w", sample.GetKind(), err)
+		}
+		for n := range list.Items {
+			ours = append(ours, &list.Items[n])
+		}
+	}
+	return ours, nil
+}
+
+func surplus(ours, wanted []*unstructured.Unstructured) []*unstructured.Unstructured {
+	return slices.DeleteFunc(slices.Clone(ours), func(have *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(wanted, func(w *unstructured.Unstructured) bool { return kube.Describe(w) == kube.Describe(have) })
+	})
+}
+
+// converge tries every object on the server before it changes any, then applies
+// them, and prunes what is no longer shipped.
+func converge(ctx context.Context, client *kube.Client, wanted []*unstructured.Unstructured) error {
+	var remade []*unstructured.Unstructured
+	for _, manifest := range wanted {
+		live, err := client.Live(ctx, manifest)
+		if err != nil {
+			return err
+		}
+		if live != nil && ownership(live) == plan.Foreign {
+			return fmt.Errorf("%s is not tidepool's, so it is left alone; --adopt takes it over", kube.Describe(live))
+		}
+		trial := manifest
+		if err := client.Apply(ctx, trial, true); live != nil && (apierrors.IsInvalid(err) || err == nil && hasForeignParts(live)) {
+			// A selector cannot change, and others' containers would stay: make it anew.
+			trial = manifest.DeepCopy()
+			trial.SetName(manifest.GetName() + "-trial")
+			if err := client.Apply(ctx, trial, true); err != nil {
+				return err
+			}
+			remade = append(remade, live)
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := remove(ctx, client, remade); err != nil {
+		return err
+	}
+	for _, manifest := range wanted {
+		if err := client.Apply(ctx, manifest, false); err != nil {
+			return err
+		}
+	}
+	ours, err := listOurs(ctx, client)
+	if err != nil {
+		return err
+	}
+	return remove(ctx, client, surplus(ours, wanted))
+}
+
+// hasForeignParts reports whether applying would leave a Deployment with parts that are not ours.
+func hasForeignParts(live *unstructured.Unstructured) bool {
+	return live.GetKind() == "Deployment" && ownership(live) == plan.Adopted
+}
+
+func remove(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured) error {
+	for _, object := range objects {
+		err := client.Objects(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete %s: %w", kube.Describe(object), err)
+		}
+	}
+	return nil
+}
+
+// adopt labels the objects that are in the way, and changes nothing else.
+func adopt(ctx context.Context, client *kube.Client, wanted []*unstructured.Unstructured) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q,%q:"true"}}}`, ownerLabel, ResourceName, adoptedLabel)
+	for _, manifest := range wanted {
+		live, err := client.Live(ctx, manifest)
+		if err == nil && live != nil && ownership(live) == plan.Foreign {
+			_, err = client.Objects(live).Patch(ctx, live.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		if err != nil {
+			return fmt.Errorf("adopt %s: %w", kube.Describe(manifest), err)
+		}
+	}
+	return nil
+}
+
+// uninstall removes our objects, and what the autoscaler that they ran has written.
+func uninstall(ctx context.Context, client *kube.Client) error {
+	ours, err := listOurs(ctx, client)
+	if err != nil {
+		return err
+	}
+	ours = slices.DeleteFunc(ours, func(o *unstructured.Unstructured) bool { return ownership(o) != plan.Owned })
+	var written []kube.Object
+	for _, o := range ours {
+		if o.GetKind() != "Deployment" {
+			continue
+		}
+		status, lease := report.Name, Name
+		if o.GetName() == upstreamName {
+			status, lease = upstream.StatusName, upstream.LeaseName
+		}
+		written = append(written, &corev1.ConfigMap{ObjectMeta: objectMeta(o.GetNamespace(), status)}, &coordinationv1.Lease{ObjectMeta: objectMeta(o.GetNamespace(), lease)})
+	}
+	for _, object := range written {
+		manifest, err := kube.Manifest(object)
+		if err != nil {
+			return err
+		}
+		ours = append(ours, manifest)
+	}
+	return remove(ctx, client, ours)
+}
