@@ -101,9 +101,13 @@ func (c *Cluster) resolve(claim *corev1.PersistentVolumeClaim, v *podVolumes) st
 		v.exclusive = append(v.exclusive, claim)
 	}
 	class := c.catalogue.Classes[volumehelper.GetPersistentVolumeClaimClass(claim)]
+	volume := c.catalogue.Volumes[claim.Spec.VolumeName]
+	if volume == nil && class != nil {
+		// Even for a pod that is stuck on its node, the scheduler keeps a slot of the class's driver.
+		attach(attachment{class.Provisioner, claim.Namespace + "/" + claim.Name})
+	}
 	switch {
 	case claim.Spec.VolumeName != "":
-		volume := c.catalogue.Volumes[claim.Spec.VolumeName]
 		if volume == nil {
 			return "is bound to a volume that does not exist"
 		}
@@ -115,7 +119,6 @@ func (c *Cluster) resolve(claim *corev1.PersistentVolumeClaim, v *podVolumes) st
 		return "is not bound, and its storage class does not wait for a node"
 	default:
 		v.waiting = append(v.waiting, waitingClaim{claim, class, c.freeVolumes(class)})
-		attach(attachment{class.Provisioner, claim.Namespace + "/" + claim.Name})
 	}
 	if claim.DeletionTimestamp != nil {
 		return "is being deleted"
