@@ -74,16 +74,14 @@ func converge(ctx context.Context, client *kube.Client, wanted []*unstructured.U
 		if live != nil && ownership(live) == plan.Foreign {
 			return fmt.Errorf("%s is not tidepool's, so it is left alone; --adopt takes it over", kube.Describe(live))
 		}
-		trial := manifest
-		if err := client.Apply(ctx, trial, true); live != nil && (apierrors.IsInvalid(err) || err == nil && hasForeignParts(live)) {
-			// A selector cannot change, and others' containers would stay: make it anew.
-			trial = manifest.DeepCopy()
+		err = client.Apply(ctx, manifest, true)
+		if live != nil && apierrors.IsInvalid(err) {
+			// A selector or a binding's role cannot change. If the object is sound in itself, it is made anew.
+			trial := manifest.DeepCopy()
 			trial.SetName(manifest.GetName() + "-trial")
-			if err := client.Apply(ctx, trial, true); err != nil {
-				return err
-			}
-			remade = append(remade, live)
-		} else if err != nil {
+			err, remade = client.Apply(ctx, trial, true), append(remade, live)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -100,11 +98,6 @@ func converge(ctx context.Context, client *kube.Client, wanted []*unstructured.U
 		return err
 	}
 	return remove(ctx, client, surplus(ours, wanted))
-}
-
-// hasForeignParts reports whether applying would leave a Deployment with parts that are not ours.
-func hasForeignParts(live *unstructured.Unstructured) bool {
-	return live.GetKind() == "Deployment" && ownership(live) == plan.Adopted
 }
 
 func remove(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured) error {

@@ -56,7 +56,7 @@ func (i *install) deployment() (*appsv1.Deployment, error) {
 	case i.isUpstream():
 		health = "/health-check"
 		container.Image = cmp.Or(container.Image, i.release.Image())
-		container.Command = slices.Concat([]string{"./cluster-autoscaler"}, i.args())
+		container.Command = slices.Concat([]string{"/cluster-autoscaler"}, i.args())
 		for n, arg := range container.Command {
 			// The kubelet would take $(NAME) for a variable.
 			container.Command[n] = strings.ReplaceAll(arg, "$", "$$")

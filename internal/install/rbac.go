@@ -10,7 +10,6 @@ import (
 	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/report"
-	"github.com/tidepool/tidepool/internal/spec"
 )
 
 // KarpenterLease is how Karpenter shows that it is active.
@@ -48,13 +47,8 @@ func (i *install) upstreamRules() (clusterWide, namespaced []rbacv1.PolicyRule) 
 	for _, group := range slices.Sorted(maps.Keys(watched)) {
 		clusterWide = append(clusterWide, allow(group, slices.Sorted(slices.Values(watched[group])), "get", "list", "watch"))
 	}
-	nodeWrites := []string{"patch", "update"}
-	if i.spec.Provider == spec.OKE {
-		// Its OCI provider deletes the node of a machine that it removes.
-		nodeWrites = append(nodeWrites, "delete")
-	}
 	clusterWide = append(clusterWide,
-		allow("", []string{"nodes"}, nodeWrites...),
+		allow("", []string{"nodes"}, "patch", "update"),
 		allow("", []string{"pods/eviction"}, "create"),
 		allow("", []string{"pods/status"}, "update"),
 		allow("", []string{"events"}, "create", "patch"),
