@@ -23,6 +23,7 @@ func Cluster(c model.Cluster) finding.List {
 	r.name(c.Name, longestName)
 	r.zones(c.Zones)
 	r.pools()
+	r.ids()
 	r.limits()
 	r.autoscaler()
 	r.faults()
@@ -119,22 +120,6 @@ func (r *rules) poolNamed(ref model.Value[string]) *model.Pool {
 			Fixf("write %s", suggest(ref.V, names)))
 	}
 	return nil
-}
-
-func (r *rules) autoscaler() {
-	a := r.Autoscaler
-	r.name(a.Namespace, validation.DNS1123LabelMaxLength)
-	r.size(a.Resources)
-	if p := r.poolNamed(a.Pool); p != nil {
-		if least, ok := p.Min.Or(0).Get(); ok && least == 0 {
-			r.add(a.Pool.Source, finding.AutoscalerHomeless.Warnf("the autoscaler runs on %s, which may have no nodes, and then nothing can add one", title(*p)).
-				Fixf("set %s to at least 1, or name another pool in %s", p.Min.Name, a.Pool.Name))
-		}
-	}
-	if timeout, ok := a.RegistrationTimeout.Get(); ok && timeout == 0 {
-		r.add(a.RegistrationTimeout.Source, finding.InvalidValue.Errorf("%s is 0, so every machine would be given up at once", a.RegistrationTimeout.Name).
-			Fixf("allow more time than a machine takes to boot, such as 15m"))
-	}
 }
 
 func (r *rules) faults() {

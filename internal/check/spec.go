@@ -105,7 +105,7 @@ func (s *specRules) engine() {
 	}
 	engine := c.Engine()
 	if s.caps.Engines != nil && !slices.Contains(s.caps.Engines, engine) {
-		s.add("autoscaler.engine", finding.UnsupportedField.Errorf("provider %s cannot honour autoscaler.engine: %s", c.Provider, engine).
+		s.refuse("autoscaler.engine", finding.UnsupportedField.Errorf("provider %s cannot honour autoscaler.engine: %s", c.Provider, engine).
 			Fixf("set autoscaler.engine to %s", finding.OneOf(s.caps.Engines)))
 		return
 	}

@@ -26,6 +26,10 @@ func validate(t *testing.T, text string, caps Capabilities) finding.List {
 type example struct{ text, want, says string }
 
 func run(t *testing.T, caps Capabilities, examples map[string]example) {
+	runOn(t, base, caps, examples)
+}
+
+func runOn(t *testing.T, base string, caps Capabilities, examples map[string]example) {
 	for name, e := range examples {
 		t.Run(name, func(t *testing.T) {
 			var got []string

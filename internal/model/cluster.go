@@ -9,6 +9,7 @@ import (
 // Cluster is a declared cluster.
 type Cluster struct {
 	Name       Value[string]
+	Provider   Value[string]
 	Version    Value[string]
 	Zones      Strings
 	Pools      Value[[]Pool]
@@ -22,6 +23,8 @@ type Cluster struct {
 type Pool struct {
 	Source
 	Name                     Value[string]
+	ID                       Value[string]
+	Price                    Value[float64]
 	Version                  Value[string]
 	Node                     Size
 	Disk                     Value[resource.Quantity]
@@ -51,11 +54,22 @@ type Taint struct {
 
 // Autoscaler is what scales the pools.
 type Autoscaler struct {
+	// Engine is the one in force, whether stated or the provider's usual one.
+	Engine Value[string]
+	Image  Value[string]
+	// Flags are those that the user adds for the Cluster Autoscaler.
+	Flags []Flag
 	// Pool is the pool that it runs on.
 	Pool                Value[string]
 	Namespace           Value[string]
 	Limits, Resources   Size
 	RegistrationTimeout Value[time.Duration]
+}
+
+// Flag is a command-line flag, with its key as the user wrote it. Its place is that of its value.
+type Flag struct {
+	Key   string
+	Value Value[string]
 }
 
 // Network is the cluster's addresses, and who can reach its API.

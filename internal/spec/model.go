@@ -11,10 +11,13 @@ import (
 func (d *Document) Model() model.Cluster {
 	c := d.Cluster
 	m := model.Cluster{
-		Name:    text(d, "name", c.Name),
-		Version: text(d, "kubernetes", c.Kubernetes),
-		Zones:   d.list("zones", c.Zones),
+		Name:     text(d, "name", c.Name),
+		Provider: text(d, "provider", c.Provider),
+		Version:  text(d, "kubernetes", c.Kubernetes),
+		Zones:    d.list("zones", c.Zones),
 		Autoscaler: model.Autoscaler{
+			Engine:              d.engine(),
+			Image:               text(d, "autoscaler.image", c.Autoscaler.Image),
 			Pool:                text(d, "autoscaler.pool", c.Autoscaler.Pool),
 			Namespace:           text(d, "autoscaler.namespace", c.Autoscaler.Namespace),
 			Limits:              d.size("autoscaler.limits", c.Autoscaler.Limits),
@@ -28,6 +31,10 @@ func (d *Document) Model() model.Cluster {
 			Public:      optional(d, "network.endpoint.public", c.Network.Endpoint.Public),
 			Allow:       d.list("network.endpoint.allow", c.Network.Endpoint.Allow),
 		},
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Autoscaler.ExtraArgs)) {
+		value := valueAt(d, Keyed("autoscaler.extraArgs", key), c.Autoscaler.ExtraArgs[key], true)
+		m.Autoscaler.Flags = append(m.Autoscaler.Flags, model.Flag{Key: key, Value: value})
 	}
 	pools := make([]model.Pool, len(c.Pools))
 	for i := range c.Pools {
@@ -47,10 +54,22 @@ func (d *Document) Model() model.Cluster {
 	return m
 }
 
+// engine is unknown when it is left to a provider or a scope that could not be read.
+func (d *Document) engine() model.Value[string] {
+	c := d.Cluster
+	engine := text(d, "autoscaler.engine", c.Engine())
+	if c.Autoscaler.Engine == "" && (c.Provider == "" || d.Unread("manage")) {
+		engine.State = model.Unknown
+	}
+	return engine
+}
+
 func (d *Document) pool(at string, p *Pool) model.Pool {
 	m := model.Pool{
 		Source:         d.source(at),
 		Name:           text(d, at+".name", p.Name),
+		ID:             text(d, at+".id", p.ID),
+		Price:          optional(d, at+".price", p.Price),
 		Version:        text(d, at+".kubernetes", p.Kubernetes),
 		Node:           d.size(at, Size{CPU: p.CPU, Memory: p.Memory}),
 		Disk:           optional(d, at+".disk", p.Disk),

@@ -25,7 +25,7 @@ type Status struct {
 const (
 	Alive  = "alive"
 	Silent = "silent"
-	// Unknown is the state of an engine that publishes no report of ours.
+	// Unknown is the state of a cloud's own autoscaler.
 	Unknown = "unknown"
 )
 

@@ -37,8 +37,16 @@ func (o Observation) Summarize(now time.Time) (Status, finding.List) {
 func (o Observation) autoscaler(now time.Time) Autoscaler {
 	a := Autoscaler{Engine: o.Spec.Engine(), State: Silent}
 	switch {
-	case a.Engine != spec.EngineTidepool:
+	case a.Engine == spec.EngineManaged:
 		a.State = Unknown
+	case o.Upstream != nil:
+		a.LastReport = o.Upstream.Time
+		if o.Upstream.Fresh(now) {
+			a.State = Alive
+			if len(o.Upstream.Groups) == 0 {
+				a.Paused = "it reports no node group"
+			}
+		}
 	case o.Report != nil:
 		a.LastReport = o.Report.Time
 		if o.Report.Fresh(now) {

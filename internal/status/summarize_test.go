@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/provider"
 	"github.com/tidepool/tidepool/internal/report"
 	"github.com/tidepool/tidepool/internal/spec"
@@ -75,6 +76,25 @@ func TestAutoscalerIsAliveOnlyWithAFreshReport(t *testing.T) {
 		got, findings := Observation{Spec: &spec.Cluster{Provider: test.provider}, Report: test.report}.Summarize(now)
 		if got.Autoscaler.State != test.want || (len(findings) > 0) != (test.want == Silent) {
 			t.Errorf("%s: got %s with %v, want %s", name, got.Autoscaler.State, findings, test.want)
+		}
+	}
+}
+
+func TestTheClusterAutoscalerIsAliveOnlyWithAFreshStatus(t *testing.T) {
+	groups := []upstream.Group{{Name: "web"}}
+	for name, test := range map[string]struct {
+		status *upstream.Status
+		want   string
+		paused bool
+	}{
+		"fresh":          {&upstream.Status{Time: now, Groups: groups}, Alive, false},
+		"no groups":      {&upstream.Status{Time: now}, Alive, true},
+		"stale":          {&upstream.Status{Time: now.Add(-time.Hour), Groups: groups}, Silent, false},
+		"never reported": {nil, Silent, false},
+	} {
+		got, findings := Observation{Spec: &spec.Cluster{Provider: spec.EKS}, Upstream: test.status}.Summarize(now)
+		if a := got.Autoscaler; a.State != test.want || (a.Paused != "") != test.paused || (len(findings) > 0) != (test.want == Silent) {
+			t.Errorf("%s: got %+v with %v, want %s", name, a, findings, test.want)
 		}
 	}
 }

@@ -59,8 +59,8 @@ func newGrowth(t *target, v *view) growth {
 // requested returns the pool's target size by the best source, and the autoscaler's word on a failure.
 func requested(t *target, v *view) (size int, failure string) {
 	for _, group := range v.upstreamGroups() {
-		if slices.Contains(t.upstream, group.name) {
-			size, failure = size+group.target, cmp.Or(failure, group.backoff)
+		if slices.Contains(t.upstream, group.Name) {
+			size, failure = size+group.Target, cmp.Or(failure, group.Backoff)
 		}
 	}
 	if pool, ok := v.reported(t.name); ok {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/provider"
 	"github.com/tidepool/tidepool/internal/report"
@@ -26,7 +27,7 @@ type view struct {
 	nodes    []*corev1.Node
 	probes   map[string]probeState
 	report   *report.Report
-	upstream *upstreamStatus
+	upstream *upstream.Status
 	groups   []provider.Group
 	machines []provider.Machine
 	// provided says that groups and machines were read.
@@ -96,12 +97,11 @@ func (o *observer) readAutoscalers(ctx context.Context, v *view) {
 		v.report = r
 		o.beat(v, "tidepool's report", r.Time, r.Fresh)
 	}
-	if status, err := o.client.CoreV1().ConfigMaps(o.namespace).Get(ctx, upstreamStatusName, metav1.GetOptions{}); found(err) {
-		v.upstream = parseUpstreamStatus(status.Data["status"])
-		o.beat(v, "ConfigMap "+o.namespace+"/"+upstreamStatusName, v.upstream.time,
-			func(now time.Time) bool { return now.Sub(v.upstream.time) < upstreamFreshFor })
+	if status, err := o.client.CoreV1().ConfigMaps(o.namespace).Get(ctx, upstream.StatusName, metav1.GetOptions{}); found(err) {
+		v.upstream = upstream.ParseStatus(status.Data[upstream.StatusKey])
+		o.beat(v, "ConfigMap "+o.namespace+"/"+upstream.StatusName, v.upstream.Time, v.upstream.Fresh)
 	}
-	for _, name := range []string{tidepoolLeaseName, upstreamLeaseName} {
+	for _, name := range []string{tidepoolLeaseName, upstream.LeaseName} {
 		lease, err := o.client.CoordinationV1().Leases(o.namespace).Get(ctx, name, metav1.GetOptions{})
 		if !found(err) || lease.Spec.RenewTime == nil {
 			continue
@@ -159,7 +159,11 @@ func (v *view) upstreamGroups() []upstreamGroup {
 	if v.upstream == nil {
 		return nil
 	}
-	return v.upstream.groups
+	groups := make([]upstreamGroup, len(v.upstream.Groups))
+	for i, g := range v.upstream.Groups {
+		groups[i] = upstreamGroup(g)
+	}
+	return groups
 }
 
 func oldestFirst(events []corev1.Event) []corev1.Event {

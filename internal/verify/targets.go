@@ -133,8 +133,8 @@ func declared(c *spec.Cluster, v *view) []target {
 		}
 		t.learnFromNodes(v)
 		for _, g := range v.upstreamGroups() {
-			if g.name == pool.ID || g.name == pool.Name || slices.ContainsFunc(t.nodes(v), g.holds) {
-				t.upstream = append(t.upstream, g.name)
+			if g.namedFor(pool) || slices.ContainsFunc(t.nodes(v), g.holds) {
+				t.upstream = append(t.upstream, g.Name)
 			}
 		}
 		targets = append(targets, t)
@@ -178,9 +178,9 @@ func discovered(v *view) []target {
 		} else {
 			t = pool(g.shortName())
 		}
-		t.upstream = append(t.upstream, g.name)
+		t.upstream = append(t.upstream, g.Name)
 		if _, ours := v.reported(t.name); !ours {
-			t.bounded, t.min, t.max, t.size = true, t.min+g.min, t.max+g.max, t.size+g.target
+			t.bounded, t.min, t.max, t.size = true, t.min+g.Min, t.max+g.Max, t.size+g.Target
 		}
 	}
 	var targets []target

@@ -3,7 +3,6 @@ package verify
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -191,29 +190,5 @@ func TestTheProofOnARealCluster(t *testing.T) {
 				s.expectFailure(report, err, finding.NothingVerified, "fixed: it is fixed at 2\nh: it is at its max of 1\ng: it has GPUs")
 			})
 		})
-	}
-}
-
-func TestBothFormsOfTheClusterAutoscalersStatusAreRead(t *testing.T) {
-	for text, backoff := range map[string]string{
-		`Cluster-autoscaler status at 2025-01-02 03:04:05.6 +0000 UTC:
-NodeGroups:
-  Name:        aks-web-123-vmss
-  Health:      Healthy (ready=1 cloudProviderTarget=2 (minSize=1, maxSize=7))
-  ScaleUp:     Backoff (ready=1)`: backingOff,
-		`time: 2025-01-02 03:04:05.6 +0000 UTC
-nodeGroups:
-- name: aks-web-123-vmss
-  health: {cloudProviderTarget: 2, minSize: 1, maxSize: 7}
-  scaleUp: {status: Backoff, backoffInfo: {errorCode: QUOTA, errorMessage: full}}`: backingOff + ": QUOTA full",
-	} {
-		status := parseUpstreamStatus(text)
-		want := []upstreamGroup{{name: "aks-web-123-vmss", min: 1, max: 7, target: 2, backoff: backoff}}
-		if !slices.Equal(status.groups, want) || status.time.Second() != 5 {
-			t.Errorf("got %+v, want %+v", status, want)
-		}
-		if pools := discovered(&view{upstream: status}); len(pools) != 1 || pools[0].selector.String() != "kubernetes.azure.com/agentpool=web" || pools[0].whySkipped(false) == "" {
-			t.Errorf("want pool web, skipped until it is named; got %+v", pools)
-		}
 	}
 }

@@ -7,12 +7,17 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/tidepool/tidepool/internal/finding"
 )
 
 // lastFullyKnown is the last minor whose source holds its libraries. A later
 // one may take flags from them that the table lacks.
 const lastFullyKnown = 31
+
+// longestSlip is the most letters by which a mistyped flag is taken to differ.
+const longestSlip = 3
 
 // reservedFlags are those that the install depends on, each with what to do instead.
 var reservedFlags = map[string]string{
@@ -85,6 +90,14 @@ func (r Release) CheckImage(image string) finding.List {
 
 // CheckFlag returns the fault of one key of extraArgs, given the keys before it.
 func (r Release) CheckFlag(key string, earlier []string) finding.List {
+	if findings := CheckKey(key, earlier); len(findings) > 0 || r.HasFlag(key) {
+		return findings
+	}
+	return finding.List{r.unknownFlag(FlagName(key))}
+}
+
+// CheckKey is the part of CheckFlag that holds for every release.
+func CheckKey(key string, earlier []string) finding.List {
 	name := FlagName(key)
 	var f finding.Finding
 	switch {
@@ -95,10 +108,8 @@ func (r Release) CheckFlag(key string, earlier []string) finding.List {
 		f = finding.ReservedFlag.Errorf("the install depends on --%s, so extraArgs cannot set it", name).Fixf("remove it; %s", reservedFlags[name])
 	case slices.ContainsFunc(earlier, func(other string) bool { return FlagName(other) == name }):
 		f = finding.DuplicateKey.Errorf("extraArgs sets the flag %s twice, in two spellings", finding.Quote(name)).Fixf("remove one of them")
-	case r.HasFlag(name):
-		return nil
 	default:
-		f = r.unknownFlag(name)
+		return nil
 	}
 	return finding.List{f}
 }
@@ -108,12 +119,18 @@ func (r Release) unknownFlag(name string) finding.Finding {
 	if minors := minorsWithFlag(name); minors != "" {
 		return f.Fixf("remove it; the flag exists in %s", minors)
 	}
-	if near := finding.Nearest(name, r.flags); near != "" {
+	near := finding.Nearest(name, r.flags)
+	// Flags share long stems, so a name that is only alike may be a flag of its own.
+	if near != "" && (r.Minor <= lastFullyKnown || levenshtein.ComputeDistance(strings.ToLower(name), near) <= longestSlip) {
 		return f.Fixf("write %s", near)
 	}
 	if r.Minor <= lastFullyKnown {
 		return f.Fixf("remove it")
 	}
+	fix := "look for it in that release's --help, and remove it if it is not there"
+	if near != "" {
+		fix += "; the nearest known flag is " + near
+	}
 	return finding.UnknownFlag.Warnf("tidepool knows no flag %s in Cluster Autoscaler 1.%d, which does not start with a flag that it lacks", finding.Quote(name), r.Minor).
-		Fixf("look for it in that release's --help, and remove it if it is not there")
+		Fixf("%s", fix)
 }
