@@ -34,6 +34,7 @@ func Spec(doc *spec.Document, caps Capabilities) finding.List {
 	s := specRules{doc: doc, caps: caps}
 	s.fields()
 	s.engine()
+	s.localEngine()
 	s.tags()
 	// What is wrong inside a refused field is beside the point.
 	return append(s.findings, Cluster(doc.Without(s.refused).Model())...).Sorted()

@@ -14,8 +14,9 @@ const (
 
 // LocalSection holds the settings of provider local.
 type LocalSection struct {
-	BootTime *time.Duration `yaml:"bootTime,omitempty" doc:"How long a machine takes to register."`
-	Faults   []Fault        `yaml:"faults,omitempty" doc:"Failures to inject."`
+	BootTime         *time.Duration `yaml:"bootTime,omitempty" doc:"How long a machine takes to register."`
+	Faults           []Fault        `yaml:"faults,omitempty" doc:"Failures to inject."`
+	AutoscalerBinary string         `yaml:"autoscalerBinary,omitempty" doc:"The Cluster Autoscaler's program, for that engine. A relative path starts at the working directory."`
 }
 
 // Fault makes a pool's machines fail in one way.

@@ -175,7 +175,7 @@ func (c *chaos) skipBackoff(t *testing.T) {
 	t.Helper()
 	status, err := c.machines.Status(t.Context())
 	if err == nil && status.Autoscaler.Failures >= 3 {
-		err = c.machines.StartAutoscaler(t.Context(), status.Autoscaler.Account)
+		err = c.machines.StartAutoscaler(t.Context(), status.Autoscaler.Launch)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -2,6 +2,8 @@ package local
 
 import (
 	"context"
+	"errors"
+	"reflect"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,9 +33,10 @@ func (a autoscalerProcess) Describe() plan.Description {
 	}
 }
 
-func (a autoscalerProcess) account() folder.Account {
-	namespace, name := install.ServiceAccount(a.spec)
-	return folder.Account{Namespace: namespace, Name: name}
+func (a autoscalerProcess) launch(ctx context.Context) (launch folder.Launch, err error) {
+	launch.Namespace, launch.Name = install.ServiceAccount(a.spec)
+	launch.Upstream, err = a.upstreamLaunch(ctx)
+	return launch, err
 }
 
 func (a autoscalerProcess) Read(ctx context.Context) (plan.State, error) {
@@ -41,10 +44,18 @@ func (a autoscalerProcess) Read(ctx context.Context) (plan.State, error) {
 	if err != nil || status.Autoscaler == nil {
 		return plan.State{}, err
 	}
+	wanted, err := a.launch(ctx)
+	if err != nil {
+		return plan.State{}, err
+	}
 	state := plan.State{Exists: true}
-	switch {
-	case status.Autoscaler.Account != a.account():
+	switch live := status.Autoscaler.Launch; {
+	case (live.Upstream == nil) != (wanted.Upstream == nil):
+		state.Unfinished = "it runs the other engine"
+	case live.Account != wanted.Account:
 		state.Unfinished = "it runs under another ServiceAccount"
+	case !reflect.DeepEqual(live.Upstream, wanted.Upstream):
+		state.Unfinished = "it restarts, as its program or its flags have changed"
 	case status.Autoscaler.Failures >= failedStarts && status.PIDs[machineapi.AutoscalerProcess] == 0:
 		state.Unfinished = "it keeps failing"
 	}
@@ -55,6 +66,13 @@ func (a autoscalerProcess) Apply(ctx context.Context, change plan.Change, step p
 	if change.Action == plan.Delete {
 		return a.api.StopAutoscaler(ctx)
 	}
+	launch, err := a.launch(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.stopUpstream(ctx); err != nil {
+		return err
+	}
 	data, err := spec.Marshal(a.spec)
 	if err != nil {
 		return err
@@ -62,16 +80,44 @@ func (a autoscalerProcess) Apply(ctx context.Context, change plan.Change, step p
 	if err := a.folder.Write(folder.AutoscalerSpec, data); err != nil {
 		return err
 	}
-	if err := a.api.StartAutoscaler(ctx, a.account()); err != nil {
+	if err := a.api.StartAutoscaler(ctx, launch); err != nil {
 		return err
 	}
+	if err = a.await(ctx, step); err == nil || launch.Upstream == nil || ctx.Err() != nil {
+		return err
+	}
+	// Left running, a program that never reported would pass for installed at the next apply.
+	err = a.withDiagnosis(ctx, err)
+	return errors.Join(err, a.stopUpstream(ctx))
+}
+
+// stopUpstream ends the Cluster Autoscaler, if that is what runs.
+func (a autoscalerProcess) stopUpstream(ctx context.Context) error {
+	status, err := a.api.Status(ctx)
+	if err != nil || status.Autoscaler == nil || status.Autoscaler.Launch.Upstream == nil {
+		return err
+	}
+	client, err := a.client(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.api.StopAutoscaler(ctx); err != nil {
+		return err
+	}
+	return forgetUpstream(ctx, client, status.Autoscaler.Launch.Namespace)
+}
+
+func (a autoscalerProcess) await(ctx context.Context, step progress.Step) error {
 	ctx, healthy := context.WithCancel(ctx)
 	defer healthy()
 	waits, ctx := errgroup.WithContext(ctx)
 	waits.Go(func() error { return a.awaitFailure(ctx) })
 	waits.Go(func() error {
-		defer healthy()
-		return install.AwaitHealthy(ctx, install.Options{Spec: a.spec, Connect: a.Connect}, step)
+		err := install.AwaitHealthy(ctx, a.installOptions(), step)
+		if err == nil {
+			healthy()
+		}
+		return err
 	})
 	return waits.Wait()
 }

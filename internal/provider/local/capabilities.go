@@ -14,7 +14,7 @@ func Capabilities() check.Capabilities {
 	return check.Capabilities{
 		Provider: spec.Local,
 		Required: []string{"pools[].cpu", "pools[].memory"},
-		Engines:  []spec.Engine{spec.EngineTidepool},
+		Engines:  []spec.Engine{spec.EngineTidepool, spec.EngineClusterAutoscaler},
 		Manages:  []spec.Manage{spec.ManageCluster},
 		Refused: map[string]string{
 			"region":               "a local cluster runs on this machine; remove it (zones can still be named)",
@@ -27,7 +27,6 @@ func Capabilities() check.Capabilities {
 			"autoscaler.pool":      noPod,
 			"autoscaler.image":     noPod,
 			"autoscaler.resources": noPod,
-			"autoscaler.extraArgs": "these are flags of the Cluster Autoscaler, and a local cluster runs the tidepool engine; remove it",
 			"autoscaler.identity":  "the autoscaler of a local cluster needs no cloud identity; remove it",
 			"features":             "these are features of a cloud's control plane; remove it",
 			"access":               "a local cluster knows no cloud principals; remove it, and grant access with RBAC",

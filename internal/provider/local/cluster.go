@@ -145,6 +145,12 @@ func (c cluster) Apply(ctx context.Context, change plan.Change, step progress.St
 }
 
 func (c cluster) create(ctx context.Context, leftover *folder.Record, step progress.Step) error {
+	if c.runsUpstream() {
+		// A mistyped path should not cost the wait for a cluster.
+		if _, err := c.upstreamProgram(); err != nil {
+			return err
+		}
+	}
 	found, err := c.findPrograms(ctx, c.spec.Kubernetes)
 	if err != nil {
 		return err

@@ -234,9 +234,13 @@ func TestConformsInEveryField(t *testing.T) {
 		readBack.Variant = "overrides"
 		fields[field] = readBack
 	}
+	behaviours := providertest.TidepoolEngine()
+	for _, field := range []string{"local.autoscalerBinary", "autoscaler.extraArgs"} {
+		behaviours[field] = providertest.Behaviour{Package: "test/e2e", Test: "TestUpstreamAutoscalerScalesALocalCluster"}
+	}
 	providertest.EveryField(t, conformance, providertest.Classes{
 		ReadBack:   fields,
-		Autoscaler: providertest.TidepoolEngine(),
+		Autoscaler: behaviours,
 		Steering:   []string{"apiVersion", "kind", "provider", "manage"},
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"sync"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/progress"
 	"github.com/tidepool/tidepool/internal/provider"
@@ -33,6 +35,7 @@ type local struct {
 	spec     *spec.Cluster
 	progress progress.Reporter
 	getenv   func(string) string
+	warnSkew sync.Once
 }
 
 // Open returns the provider for a spec. It touches no file.
@@ -89,9 +92,21 @@ func (l *local) Resources(ctx context.Context) ([]plan.Resource, error) {
 	}
 	resources := append([]plan.Resource{cluster{l}}, pools...)
 	return append(resources,
-		install.Resource(install.Options{Spec: l.spec, Connect: l.Connect, Needs: onCluster}),
+		install.Resource(l.installOptions()),
 		autoscalerProcess{l},
 	), nil
+}
+
+func (l *local) installOptions() install.Options {
+	return install.Options{Spec: l.spec, Connect: l.Connect, Needs: []string{provider.ClusterResource}, Target: l.AutoscalerTarget, Progress: l.progress}
+}
+
+func (l *local) client(ctx context.Context) (*kube.Client, error) {
+	config, err := l.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kube.New(config)
 }
 
 func (l *local) Connect(ctx context.Context) (*rest.Config, error) {

@@ -87,7 +87,7 @@ func mendsDrift(h *harness) {
 func keepsAutoscaler(h *harness) {
 	h.converge(plan.Create, install.ResourceName)
 	namespace, name := install.ServiceAccount(h.spec)
-	account := folder.Account{Namespace: namespace, Name: name}
+	account := folder.Launch{Account: folder.Account{Namespace: namespace, Name: name}}
 	h.must(h.api.StartAutoscaler(h.Context(), account))
 	h.await("its identity", func() bool {
 		return h.folder.LogTail(folder.AutoscalerLog) == "system:serviceaccount:"+namespace+":"+name

@@ -103,6 +103,16 @@ type Machine struct {
 	Deleting bool           `json:"deleting,omitempty"`
 }
 
+// Bounds returns the min and max of the newest pool with a tag.
+func (s *State) Bounds(tag string) (lowest, highest int) {
+	for _, p := range s.Pools {
+		if p.Tags[PoolTag] == tag && !p.Deleting {
+			lowest, highest = p.Settings.Min, p.Settings.Max
+		}
+	}
+	return lowest, highest
+}
+
 // Pool returns the pool of that name, or nil.
 func (s *State) Pool(name string) *Pool {
 	if i := slices.IndexFunc(s.Pools, func(p Pool) bool { return p.Name == name }); i >= 0 {

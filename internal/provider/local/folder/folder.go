@@ -26,6 +26,10 @@ const (
 	AutoscalerSpec       = "autoscaler.yaml"
 	AutoscalerKubeconfig = "autoscaler.kubeconfig"
 	AutoscalerToken      = "autoscaler.token"
+	GRPCConfig           = "externalgrpc.json"
+	GRPCServerCert       = "externalgrpc-server.crt"
+	GRPCClientCert       = "externalgrpc-client.crt"
+	GRPCClientKey        = "externalgrpc-client.key"
 
 	recordFile     = "cluster.json"
 	fleetFile      = "fleet.json"

@@ -46,6 +46,20 @@ type Account struct {
 	Name      string `json:"name"`
 }
 
+// Launch says which autoscaler is kept running.
+type Launch struct {
+	Account
+	// Upstream is nil for tidepool's own engine.
+	Upstream *Upstream `json:"upstream,omitempty"`
+}
+
+// Upstream is a program of the Cluster Autoscaler, with the flags that follow from the spec.
+type Upstream struct {
+	Program string       `json:"program"`
+	Version spec.Version `json:"version"`
+	Args    []string     `json:"args"`
+}
+
 // Record returns nil when there is no cluster, and fails when something else is in its place.
 func (f Folder) Record() (*Record, error) {
 	if _, err := os.Stat(f.Path(recordFile)); err != nil {
@@ -86,11 +100,11 @@ func (f Folder) Endpoint() (*Endpoint, error) {
 // SaveEndpoint belongs to the supervisor.
 func (f Folder) SaveEndpoint(e Endpoint) error { return save(f, endpointFile, e) }
 
-// Autoscaler returns the account of the autoscaler that should be running, or nil.
-func (f Folder) Autoscaler() (*Account, error) { return load[Account](f, autoscalerFile) }
+// Autoscaler returns the autoscaler that should be running, or nil.
+func (f Folder) Autoscaler() (*Launch, error) { return load[Launch](f, autoscalerFile) }
 
 // SaveAutoscaler belongs to the supervisor. Nil means that no autoscaler should run.
-func (f Folder) SaveAutoscaler(a *Account) error {
+func (f Folder) SaveAutoscaler(a *Launch) error {
 	if a == nil {
 		return os.RemoveAll(f.Path(autoscalerFile))
 	}

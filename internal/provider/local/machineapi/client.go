@@ -42,9 +42,9 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 // Shutdown asks the supervisor to end, with its children. It does not wait.
 func (c *Client) Shutdown(ctx context.Context) error { return send(ctx, c, pathShutdown, nothing{}) }
 
-// StartAutoscaler starts the autoscaler anew under a ServiceAccount, and keeps it running.
-func (c *Client) StartAutoscaler(ctx context.Context, account folder.Account) error {
-	return send(ctx, c, pathStartAutoscaler, account)
+// StartAutoscaler starts an autoscaler anew, and keeps it running.
+func (c *Client) StartAutoscaler(ctx context.Context, launch folder.Launch) error {
+	return send(ctx, c, pathStartAutoscaler, launch)
 }
 
 // StopAutoscaler returns once the autoscaler has ended. The next apply starts it again.

@@ -55,7 +55,7 @@ type Status struct {
 
 // AutoscalerStatus describes an autoscaler that is switched on.
 type AutoscalerStatus struct {
-	Account folder.Account `json:"account"`
+	Launch folder.Launch `json:"account"`
 	// Failures counts the times in a row that it ended soon after its start.
 	Failures    int    `json:"failures"`
 	LastFailure string `json:"lastFailure,omitempty"`
@@ -65,7 +65,7 @@ type AutoscalerStatus struct {
 type Processes interface {
 	Status() Status
 	// StartAutoscaler replaces an autoscaler that is running.
-	StartAutoscaler(account folder.Account) error
+	StartAutoscaler(launch folder.Launch) error
 	StopAutoscaler() error
 	// Shutdown does not wait.
 	Shutdown()
@@ -92,7 +92,7 @@ func Handler(token string, f *fleet.Fleet, p Processes) http.Handler {
 	query(mux, pathGroups, f.Groups)
 	query(mux, pathMachines, f.Machines)
 	command(mux, pathShutdown, func(context.Context, nothing) error { p.Shutdown(); return nil })
-	command(mux, pathStartAutoscaler, func(_ context.Context, a folder.Account) error { return p.StartAutoscaler(a) })
+	command(mux, pathStartAutoscaler, func(_ context.Context, l folder.Launch) error { return p.StartAutoscaler(l) })
 	command(mux, pathStopAutoscaler, func(context.Context, nothing) error { return p.StopAutoscaler() })
 	command(mux, pathSetCluster, func(_ context.Context, c fleet.Cluster) error { return f.SetCluster(c) })
 	command(mux, pathCreatePool, func(_ context.Context, pool fleet.Pool) error { return f.CreatePool(pool) })

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider/local/fleet"
 	"github.com/tidepool/tidepool/internal/provider/local/folder"
 	"github.com/tidepool/tidepool/internal/provider/local/machineapi"
 )
@@ -25,9 +26,10 @@ const (
 	exitGrace    = 3 * time.Second
 )
 
-// autoscaler keeps `tidepool autoscale` running while it is switched on.
+// autoscaler keeps either engine running while it is switched on.
 type autoscaler struct {
 	folder  folder.Folder
+	fleet   *fleet.Fleet
 	log     *slog.Logger
 	changed chan struct{}
 
@@ -39,25 +41,25 @@ type autoscaler struct {
 	interrupt func()
 }
 
-func newAutoscaler(f folder.Folder, log *slog.Logger) (*autoscaler, error) {
-	a := &autoscaler{folder: f, log: log, changed: make(chan struct{}, 1), interrupt: func() {}}
-	account, err := f.Autoscaler()
-	if account != nil {
-		a.current = &machineapi.AutoscalerStatus{Account: *account}
+func newAutoscaler(f folder.Folder, machines *fleet.Fleet, log *slog.Logger) (*autoscaler, error) {
+	a := &autoscaler{folder: f, fleet: machines, log: log, changed: make(chan struct{}, 1), interrupt: func() {}}
+	launch, err := f.Autoscaler()
+	if launch != nil {
+		a.current = &machineapi.AutoscalerStatus{Launch: *launch}
 	}
 	return a, err
 }
 
-// set ends the running process, and has another started unless account is nil.
-func (a *autoscaler) set(account *folder.Account) error {
+// set ends the running process, and has another started unless launch is nil.
+func (a *autoscaler) set(launch *folder.Launch) error {
 	a.mu.Lock()
-	if err := a.folder.SaveAutoscaler(account); err != nil {
+	if err := a.folder.SaveAutoscaler(launch); err != nil {
 		a.mu.Unlock()
 		return err
 	}
 	a.current = nil
-	if account != nil {
-		a.current = &machineapi.AutoscalerStatus{Account: *account}
+	if launch != nil {
+		a.current = &machineapi.AutoscalerStatus{Launch: *launch}
 	}
 	interrupt := a.interrupt
 	a.mu.Unlock()
@@ -107,7 +109,7 @@ func (a *autoscaler) run(ctx context.Context, client *kube.Client) {
 func (a *autoscaler) keep(ctx context.Context, client *kube.Client, status *machineapi.AutoscalerStatus) {
 	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
 		started := time.Now()
-		err := a.once(ctx, client, status.Account)
+		err := a.once(ctx, client, status.Launch)
 		if ctx.Err() != nil {
 			return
 		}
@@ -129,12 +131,12 @@ func (a *autoscaler) keep(ctx context.Context, client *kube.Client, status *mach
 }
 
 // once runs one process, and returns why it ended.
-func (a *autoscaler) once(ctx context.Context, client *kube.Client, account folder.Account) error {
+func (a *autoscaler) once(ctx context.Context, client *kube.Client, launch folder.Launch) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var renewal sync.WaitGroup
 	defer renewal.Wait()
 	defer cancel(nil)
-	access := &credentials{folder: a.folder, client: client, account: account}
+	access := &credentials{folder: a.folder, client: client, account: launch.Account}
 	if err := access.issue(ctx); err != nil {
 		return err
 	}
@@ -145,8 +147,12 @@ func (a *autoscaler) once(ctx context.Context, client *kube.Client, account fold
 		return err
 	}
 	defer output.Close()
-	cmd := exec.CommandContext(ctx, a.folder.Path(folder.Binary), "autoscale",
-		"-f", a.folder.Path(folder.AutoscalerSpec), "--kubeconfig", a.folder.Path(folder.AutoscalerKubeconfig))
+	line, done, err := a.command(launch.Upstream)
+	if err != nil {
+		return err
+	}
+	defer done()
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Env = append(os.Environ(), "TIDEPOOL_HOME="+a.folder.Home())
 	cmd.Stdout, cmd.Stderr = output, output
 	cmd.SysProcAttr = tiedToParent()

@@ -67,7 +67,7 @@ func Run(ctx context.Context, f folder.Folder, log *slog.Logger) error {
 		return err
 	}
 	s := &supervisor{folder: f, build: build, log: log, fleet: fleet.New(state, f.SaveFleet), shutdown: shutdown}
-	if s.autoscaler, err = newAutoscaler(f, log); err != nil {
+	if s.autoscaler, err = newAutoscaler(f, s.fleet, log); err != nil {
 		return err
 	}
 	stopServing, err := s.serve()
@@ -172,7 +172,7 @@ func (s *supervisor) Status() machineapi.Status {
 }
 
 // StartAutoscaler implements machineapi.Processes.
-func (s *supervisor) StartAutoscaler(account folder.Account) error { return s.autoscaler.set(&account) }
+func (s *supervisor) StartAutoscaler(launch folder.Launch) error { return s.autoscaler.set(&launch) }
 
 // StopAutoscaler implements machineapi.Processes.
 func (s *supervisor) StopAutoscaler() error { return s.autoscaler.set(nil) }

@@ -1,0 +1,41 @@
+package supervisor
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tidepool/tidepool/internal/provider/local/externalgrpc"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+)
+
+// command returns the autoscaler's command line, and what to call once its process has ended.
+func (a *autoscaler) command(upstream *folder.Upstream) (line []string, done func(), err error) {
+	f := a.folder
+	kubeconfig := "--kubeconfig=" + f.Path(folder.AutoscalerKubeconfig)
+	if upstream == nil {
+		return []string{f.Path(folder.Binary), "autoscale", "-f", f.Path(folder.AutoscalerSpec), kubeconfig}, func() {}, nil
+	}
+	server, err := externalgrpc.Start(externalgrpc.Options{
+		Scaler: a.fleet,
+		Bounds: func(pool string) (int, int) {
+			state := a.fleet.State()
+			return state.Bounds(pool)
+		},
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	config, err := server.CloudConfig(f.Path(folder.GRPCServerCert), f.Path(folder.GRPCClientCert), f.Path(folder.GRPCClientKey))
+	if err = errors.Join(err,
+		f.Write(folder.GRPCServerCert, server.Certificate),
+		f.Write(folder.GRPCClientCert, server.ClientCertificate),
+		f.Write(folder.GRPCClientKey, server.ClientKey),
+		f.Write(folder.GRPCConfig, config),
+	); err != nil {
+		server.Stop()
+		return nil, nil, err
+	}
+	// By default its metrics would be open to the network, on a port that only one cluster could have.
+	wiring := []string{kubeconfig, "--cloud-config=" + f.Path(folder.GRPCConfig), "--address=127.0.0.1:0"}
+	return slices.Concat([]string{upstream.Program}, upstream.Args, wiring), server.Stop, nil
+}

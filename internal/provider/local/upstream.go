@@ -1,0 +1,203 @@
+package local
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/install/upstream"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider/local/externalgrpc"
+	"github.com/tidepool/tidepool/internal/provider/local/folder"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// externalgrpcSince is the first minor of the Cluster Autoscaler that has the protocol.
+const externalgrpcSince = 25
+
+var (
+	versionStamp = regexp.MustCompile(`ClusterAutoscalerVersion=v?(1\.\d+)\.`)
+	moduleSeries = regexp.MustCompile(`^v(1\.\d+)\.`)
+)
+
+var _ install.Targeter = (*local)(nil)
+
+func (l *local) runsUpstream() bool { return l.spec.Engine() == spec.EngineClusterAutoscaler }
+
+// upstreamProgram finds local.autoscalerBinary and its minor, without running it.
+func (l *local) upstreamProgram() (folder.Upstream, error) {
+	path, err := filepath.Abs(ptr.Deref(l.spec.Local, spec.LocalSection{}).AutoscalerBinary)
+	if err != nil {
+		return folder.Upstream{}, err
+	}
+	version, err := programSeries(path)
+	if err != nil {
+		return folder.Upstream{}, finding.ProgramsUnavailable.Errorf("local.autoscalerBinary cannot be used: %v", err).
+			Fixf("name the Cluster Autoscaler's program itself, release 1.%d or later; a relative path starts at the working directory", externalgrpcSince).Err()
+	}
+	return folder.Upstream{Program: path, Version: version}, nil
+}
+
+// programSeries reads the build's records, because the program has no flag that
+// prints its version and exits.
+func programSeries(path string) (spec.Version, error) {
+	if _, err := exec.LookPath(path); err != nil {
+		return "", err
+	}
+	info, err := buildinfo.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	switch version := seriesOf(info); {
+	case version == "":
+		return "", fmt.Errorf("%s is not a build of the Cluster Autoscaler", path)
+	case version.Minor() < externalgrpcSince:
+		return "", fmt.Errorf("%s is release %s, which lacks the provider externalgrpc", path, version)
+	default:
+		return version, nil
+	}
+}
+
+// seriesOf takes a release's stamp, or else the minor of the scheduler code that was built in.
+func seriesOf(info *buildinfo.BuildInfo) spec.Version {
+	if filepath.Base(info.Main.Path) != "cluster-autoscaler" {
+		return ""
+	}
+	for _, setting := range info.Settings {
+		if match := versionStamp.FindStringSubmatch(setting.Value); match != nil {
+			return spec.Version(match[1])
+		}
+	}
+	for _, module := range info.Deps {
+		if match := moduleSeries.FindStringSubmatch(module.Version); match != nil && module.Path == "k8s.io/kubernetes" {
+			return spec.Version(match[1])
+		}
+	}
+	return ""
+}
+
+// AutoscalerTarget implements install.Targeter. The version is the program's,
+// so that flags and RBAC fit what really runs; one that cannot work is refused.
+func (l *local) AutoscalerTarget(ctx context.Context) (install.Target, error) {
+	if !l.runsUpstream() {
+		return install.Target{}, nil
+	}
+	program, err := l.upstreamProgram()
+	if err != nil {
+		return install.Target{}, err
+	}
+	if err := l.checkSkew(ctx, program.Version); err != nil {
+		return install.Target{}, err
+	}
+	state, err := l.api.State(ctx)
+	if err != nil {
+		return install.Target{}, err
+	}
+	groups, err := l.Groups(ctx)
+	target := install.Target{Version: program.Version}
+	for _, g := range externalgrpc.Split(groups, state.Bounds) {
+		if !g.Retiring {
+			target.Groups = append(target.Groups, install.Group{Pool: g.Pool, Name: g.ID, Min: g.Share.Min, Max: g.Share.Max})
+		}
+	}
+	return target, err
+}
+
+func (l *local) checkSkew(ctx context.Context, program spec.Version) error {
+	client, err := l.client(ctx)
+	if err != nil {
+		return err
+	}
+	live, err := client.Version(ctx)
+	if err != nil {
+		return err
+	}
+	// Before an upgrade, today's server says nothing. The check comes again after it.
+	if live.Before(l.spec.Kubernetes) {
+		return nil
+	}
+	release, err := upstream.For(program)
+	if err != nil {
+		return err
+	}
+	if err := install.Served(ctx, client, release); err != nil || program.Minor() == live.Minor() {
+		return err
+	}
+	l.warnSkew.Do(func() {
+		l.progress.Finding(finding.VersionSkew.Warnf("local.autoscalerBinary is Cluster Autoscaler %s, on Kubernetes %s\nall that it needs is served, but it may place pods otherwise than the scheduler", program, live).
+			Fixf("use a %s release of it", live.Series()))
+	})
+	return nil
+}
+
+// upstreamLaunch returns the program with its flags, or nil for tidepool's own engine.
+func (l *local) upstreamLaunch(ctx context.Context) (*folder.Upstream, error) {
+	if !l.runsUpstream() {
+		return nil, nil
+	}
+	program, err := l.upstreamProgram()
+	if err != nil {
+		return nil, err
+	}
+	target, err := l.AutoscalerTarget(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client, err := l.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settings, err := install.LiveSettings(ctx, client, l.spec)
+	if err != nil {
+		return nil, err
+	}
+	program.Args, err = install.UpstreamArgs(settings, target)
+	return &program, err
+}
+
+// forgetUpstream removes the signs of life of a program that has ended. They
+// would vouch for its successor, or make tidepool's own engine stand back.
+func forgetUpstream(ctx context.Context, client *kube.Client, namespace string) error {
+	for _, err := range []error{
+		client.CoreV1().ConfigMaps(namespace).Delete(ctx, upstream.StatusName, metav1.DeleteOptions{}),
+		client.CoordinationV1().Leases(namespace).Delete(ctx, upstream.LeaseName, metav1.DeleteOptions{}),
+	} {
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("clear up after the Cluster Autoscaler: %w", err)
+		}
+	}
+	return nil
+}
+
+// withDiagnosis adds what the Cluster Autoscaler's log says about a failure.
+func (l *local) withDiagnosis(ctx context.Context, failure error) error {
+	var known *finding.Error
+	if !errors.As(failure, &known) {
+		return failure
+	}
+	path := l.folder.Path(folder.AutoscalerLog)
+	log, _ := os.ReadFile(path)
+	found := known.Findings
+	for i, f := range found {
+		if f.Code == finding.AutoscalerUnhealthy {
+			found[i] = f.Fixf("mend the cause and apply again; its log is %s", path)
+		}
+	}
+	// A program that keeps dying may just have begun a new log.
+	if status, err := l.api.Status(ctx); err == nil && status.Autoscaler != nil && status.Autoscaler.LastFailure != "" {
+		before, _ := os.ReadFile(path + ".1")
+		log = append(before, log...)
+	}
+	return append(found, upstream.Diagnose(string(log))...).Err()
+}
