@@ -87,3 +87,13 @@ func TestAStalePIDAndEndpointAreNotBelieved(t *testing.T) {
 		t.Errorf("once released: endpoint %v, pid %d", endpoint, f.SupervisorPID())
 	}
 }
+
+func TestAnAutoscalerStoredAsOnlyAnAccountIsTidepoolsOwn(t *testing.T) {
+	f := folder.Folder(t.TempDir())
+	must(t, f.Write("autoscaler.json", []byte(`{"owner":"tidepool","version":1,"data":{"namespace":"n","name":"a"}}`)))
+	got, err := f.Autoscaler()
+	must(t, err)
+	if want := (folder.Launch{Account: folder.Account{Namespace: "n", Name: "a"}}); *got != want {
+		t.Errorf("got %+v, want %+v", *got, want)
+	}
+}
