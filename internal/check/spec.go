@@ -69,8 +69,12 @@ func (s *specRules) fields() {
 		case s.doc.Unread(slot.Path):
 		case !slot.Stated:
 			if slices.Contains(s.caps.Required, slot.Field) {
-				s.add(slot.Path, finding.MissingField.Errorf("%s is missing, and provider %s needs it", slot.Path, provider).
-					Fixf("add it; `tidepool init --provider %s` shows an example", provider))
+				fault := finding.MissingField.Errorf("%s is missing, and provider %s needs it", slot.Path, provider).
+					Fixf("add it; `tidepool init --provider %s` shows an example", provider)
+				if s.doc.Cluster.Manage == spec.ManageAutoscaler {
+					fault.Fix = "add it; with manage: autoscaler, the spec names what exists already"
+				}
+				s.add(slot.Path, fault)
 			}
 		case foreign:
 			if slot.Field == section {

@@ -80,8 +80,10 @@ func (s *session) writeClosing(c *cluster, preview lifecycle.Preview, o applyOpt
 	if o.file == "-" {
 		input = ", given the spec on standard input"
 	}
-	out.Heading("To print its kubeconfig" + input + ":")
-	out.Linef("  %s", s.commandLine("kubeconfig", o.target))
+	if !c.attached() {
+		out.Heading("To print its kubeconfig" + input + ":")
+		out.Linef("  %s", s.commandLine("kubeconfig", o.target))
+	}
 	out.Heading("To remove it" + input + ":")
 	out.Linef("  %s", s.commandLine("destroy", o.target, consent...))
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tidepool/tidepool/internal/controller"
+	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/report"
 	"github.com/tidepool/tidepool/internal/spec"
@@ -41,6 +42,10 @@ func runAutoscale(ctx context.Context, s *session, o autoscaleOptions) error {
 	c, err := s.open(ctx, o.target)
 	if err != nil {
 		return err
+	}
+	if c.attached() && c.spec.Engine() != spec.EngineTidepool {
+		return finding.UnsupportedField.Errorf("with manage: autoscaler, tidepool calls no cloud, so its own autoscaler can neither see nor resize the pools").
+			Fixf("run apply, which installs the Cluster Autoscaler; simulate shows what tidepool would decide").Err()
 	}
 	client, err := c.autoscalerClient(ctx)
 	if err != nil {

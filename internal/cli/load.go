@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
@@ -21,6 +21,21 @@ const stdinName = "<stdin>"
 
 // inspect reads a spec and finds all its faults. The error is for a file that cannot be read.
 func (s *session) inspect(ctx context.Context, file string) (*spec.Document, finding.List, error) {
+	return s.inspectWith(ctx, file, capabilities)
+}
+
+// capabilities returns those of a spec's provider, or the finding that this build lacks it.
+func capabilities(doc *spec.Document) (check.Capabilities, finding.List) {
+	if row, ok := rowFor(doc.Cluster); ok {
+		return row.capabilities(doc.Cluster), nil
+	}
+	if doc.Cluster.Provider == "" {
+		return check.Capabilities{}, nil
+	}
+	return check.Capabilities{}, finding.List{unavailable(doc.Cluster.Provider).At(doc.File, doc.Line("provider"))}
+}
+
+func (s *session) inspectWith(ctx context.Context, file string, limits func(*spec.Document) (check.Capabilities, finding.List)) (*spec.Document, finding.List, error) {
 	if file == "" {
 		return nil, nil, usageError{finding.WrongUsage.Errorf("no spec was named").
 			Fixf("pass -f SPEC; `tidepool init --provider local` prints one to start from").Err()}
@@ -47,14 +62,8 @@ func (s *session) inspect(ctx context.Context, file string) (*spec.Document, fin
 	if doc == nil {
 		return nil, findings.Sorted(), nil
 	}
-	var capabilities check.Capabilities
-	if row, ok := providers[doc.Cluster.Provider]; ok {
-		capabilities = row.capabilities()
-	} else if doc.Cluster.Provider != "" {
-		findings = append(findings, unavailable(doc.Cluster.Provider).At(doc.File, doc.Line("provider")))
-	}
-	findings = append(findings, check.Spec(doc, capabilities)...)
-	return doc, findings.Sorted(), nil
+	caps, lacking := limits(doc)
+	return doc, slices.Concat(findings, lacking, check.Spec(doc, caps)).Sorted(), nil
 }
 
 func (s *session) read(file string) (*spec.Document, finding.List, error) {
@@ -76,11 +85,6 @@ func unreadable(file, flag string, err error) error {
 	return usageError{finding.FileUnreadable.Errorf("cannot read %s: %v", file, err).Fixf("check the path after %s", flag).Err()}
 }
 
-func unavailable(name spec.Provider) finding.Finding {
-	return finding.ProviderUnavailable.Errorf("this build of tidepool has no provider %q", name).
-		Fixf("use one of: %s", strings.Join(providerNames(), ", "))
-}
-
 // cluster is a valid spec with its provider.
 type cluster struct {
 	target   target
@@ -99,11 +103,16 @@ func (s *session) open(ctx context.Context, t target) (*cluster, error) {
 		return nil, err
 	}
 	s.spec = doc
-	opened, err := providers[doc.Cluster.Provider].open(provider.Options{Spec: doc.Cluster, Progress: s, Getenv: s.Getenv, Kube: t.config})
+	return s.openValid(t, doc.Cluster)
+}
+
+func (s *session) openValid(t target, c *spec.Cluster) (*cluster, error) {
+	row, _ := rowFor(c)
+	opened, err := row.open(provider.Options{Spec: c, Progress: keepWarnings{s}, Getenv: s.Getenv, Kube: t.config})
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{target: t, spec: doc.Cluster, provider: opened}, nil
+	return &cluster{target: t, spec: c, provider: opened}, nil
 }
 
 // config loads the access that --kubeconfig and --context name, by kubectl's rules.
@@ -150,5 +159,14 @@ func (c *cluster) explain(err error) error {
 }
 
 func (c *cluster) String() string {
-	return fmt.Sprintf("cluster %q on %s", c.spec.Name, c.spec.Provider)
+	name := fmt.Sprintf("cluster %q on %s", c.spec.Name, c.spec.Provider)
+	if c.attached() {
+		return "the autoscaler of " + name
+	}
+	return name
+}
+
+// attached reports whether the cluster was made elsewhere, and only its autoscaler is ours.
+func (c *cluster) attached() bool {
+	return c.spec.Manage == spec.ManageAutoscaler
 }

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/attached"
 	"github.com/tidepool/tidepool/internal/provider/local"
 	"github.com/tidepool/tidepool/internal/spec"
 )
@@ -12,11 +15,21 @@ import (
 // providerRow is all that the commands know of a provider.
 type providerRow struct {
 	open         func(provider.Options) (provider.Provider, error)
-	capabilities func() check.Capabilities
+	capabilities func(*spec.Cluster) check.Capabilities
 }
 
+// providers holds those that make whole clusters.
 var providers = map[spec.Provider]providerRow{
-	spec.Local: {local.Open, local.Capabilities},
+	spec.Local: {local.Open, func(*spec.Cluster) check.Capabilities { return local.Capabilities() }},
+}
+
+// rowFor chooses by a spec's provider and manage.
+func rowFor(c *spec.Cluster) (providerRow, bool) {
+	if c.Manage == spec.ManageAutoscaler && slices.Contains(attached.Providers(), c.Provider) {
+		return providerRow{attached.Open, attached.OwnIdentity}, true
+	}
+	row, ok := providers[c.Provider]
+	return row, ok
 }
 
 func providerNames() []string {
@@ -26,4 +39,13 @@ func providerNames() []string {
 	}
 	slices.Sort(names)
 	return names
+}
+
+func unavailable(name spec.Provider) finding.Finding {
+	others := strings.Join(providerNames(), ", ")
+	if slices.Contains(attached.Providers(), name) {
+		return finding.ProviderUnavailable.Errorf("this build of tidepool cannot make clusters on provider %q", name).
+			Fixf("write manage: autoscaler to install only the autoscaler in a cluster made elsewhere, or use one of: %s", others)
+	}
+	return finding.ProviderUnavailable.Errorf("this build of tidepool has no provider %q", name).Fixf("use one of: %s", others)
 }

@@ -64,9 +64,21 @@ func (s *session) record(findings finding.List) {
 		if f.Severity != finding.SeverityError {
 			s.Finding(f)
 		}
+		s.mu.Lock()
 		if !slices.Contains(s.findings, f) {
 			s.findings = append(s.findings, f)
 		}
+		s.mu.Unlock()
+	}
+}
+
+// keepWarnings makes a provider's warnings part of the result. Its errors are
+// only shown, as the work may yet get past them.
+type keepWarnings struct{ *session }
+
+func (k keepWarnings) Finding(f finding.Finding) {
+	if k.session.Finding(f); f.Severity == finding.SeverityWarning {
+		k.record(finding.List{f})
 	}
 }
 

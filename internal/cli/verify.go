@@ -104,7 +104,11 @@ func (s *session) prove(ctx context.Context, c *cluster, o verifyOptions) (verif
 	if c == nil {
 		options.Client, err = o.client()
 	} else {
-		options.Spec, options.Scaler = c.spec, c.provider
+		options.Spec = c.spec
+		// Without the cloud's evidence, a machine that is on its way would seem not to exist.
+		if !c.attached() {
+			options.Scaler = c.provider
+		}
 		options.Client, err = c.client(ctx)
 	}
 	if err != nil {

@@ -6,6 +6,6 @@ var (
 	StateCorrupt   = define("state-corrupt", "A file of a local cluster's state cannot be read.")
 	FolderNotOwned = define("folder-not-owned", "Something that tidepool did not make is where a local cluster's folder belongs.")
 	ClusterStopped = define("cluster-stopped", "A local cluster exists, but its supervisor is not running.")
-	ClusterBusy    = define("cluster-busy", "Another run holds the lock of a local cluster.")
+	ClusterBusy    = define("cluster-busy", "Another run holds the cluster's lock.")
 	ProcessFailed  = define("process-failed", "A process of a local cluster did not start; the message quotes its log.")
 )

@@ -10,6 +10,7 @@ import (
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/spec"
 )
 
 // Apply makes the provider's resources, waits for nodes, installs what runs on
@@ -142,6 +143,10 @@ func (s *session) goals(changes []plan.Change) []provider.Goal {
 }
 
 func (s *session) awaitNodes(ctx context.Context, follower *provider.Follower) (err error) {
+	if s.Spec.Manage == spec.ManageAutoscaler {
+		// The nodes are someone else's.
+		return s.unreachable
+	}
 	step := s.Progress.Start("wait for nodes")
 	defer func() { step.End(err) }()
 	client, err := provider.Reach(ctx, s.Provider.Connect)

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+func newRender(s *session) *cobra.Command {
+	var t target
+	cmd := &cobra.Command{
+		Use:   "render -f SPEC",
+		Short: "Print the autoscaler's manifests",
+		Long: `Print the objects that apply would install, as a YAML stream that is the same on
+every run. When the spec states kubernetes and every pool's id, it needs no network,
+credentials or kubeconfig. Otherwise it asks the live cluster for what is missing.`,
+		Example: "  tidepool render -f cluster.yaml > autoscaler.yaml",
+	}
+	t.flags(cmd)
+	return s.command(cmd, func(ctx context.Context) error { return runRender(ctx, s, t) })
+}
+
+func runRender(ctx context.Context, s *session, t target) error {
+	doc, findings, err := s.inspectWith(ctx, t.file, renderCapabilities)
+	if err != nil {
+		return err
+	}
+	if s.record(findings); findings.HasErrors() {
+		return findings.Err()
+	}
+	s.spec = doc
+	fitted, err := s.renderTarget(ctx, t, doc.Cluster)
+	if err != nil {
+		return err
+	}
+	stream, warnings, err := install.Render(doc.Cluster, fitted)
+	// The spec's own rules may have said the same, with a line.
+	s.record(slices.DeleteFunc(warnings, func(w finding.Finding) bool {
+		return slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Message == w.Message })
+	}))
+	if _, scales := providers[doc.Cluster.Provider]; err == nil && !scales && doc.Cluster.Engine() == spec.EngineTidepool {
+		s.record(finding.List{finding.ProviderUnavailable.Warnf("this build of tidepool cannot scale pools on provider %q", doc.Cluster.Provider).
+			Fixf("let autoscaler.image hold a build that can, or set autoscaler.engine to %s", spec.EngineClusterAutoscaler)})
+	}
+	return s.print(stream, err)
+}
+
+// renderCapabilities allows for another program running what is rendered: this
+// build need have neither the provider nor a way to run the engine.
+func renderCapabilities(doc *spec.Document) (check.Capabilities, finding.List) {
+	caps, _ := capabilities(doc)
+	caps.Engines = nil
+	return caps, nil
+}
+
+// renderTarget asks what is live only for what the spec leaves open. What cannot
+// be asked stays open, and install.Render says what to state.
+func (s *session) renderTarget(ctx context.Context, t target, c *spec.Cluster) (install.Target, error) {
+	hasGroups := c.Provider == spec.Local || !slices.ContainsFunc(c.Pools, func(p spec.Pool) bool { return p.ID == "" })
+	hasVersion := c.Kubernetes != "" || c.Engine() != spec.EngineClusterAutoscaler
+	_, available := rowFor(c)
+	if hasGroups && hasVersion || !available && t.access == (kube.Access{}) {
+		return install.Target{}, nil
+	}
+	var fitted install.Target
+	live := &cluster{target: t, spec: c}
+	if available {
+		var err error
+		if live, err = s.openValid(t, c); err != nil {
+			return fitted, err
+		}
+	}
+	if targeter, ok := live.provider.(install.Targeter); ok {
+		var err error
+		if fitted, err = targeter.AutoscalerTarget(ctx); err != nil {
+			return fitted, live.explain(err)
+		}
+	}
+	if hasVersion || fitted.Version != "" {
+		return fitted, nil
+	}
+	client, err := live.client(ctx)
+	if err == nil {
+		fitted.Version, err = client.Version(ctx)
+	}
+	if err != nil {
+		err = errors.Join(err, finding.MissingField.Errorf("kubernetes is missing, and the cluster cannot be asked for its version").
+			Fixf("state the cluster's version, such as kubernetes: \"1.34\"").Err())
+	}
+	return fitted, err
+}

@@ -1,0 +1,62 @@
+package attached
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Providers lists the clouds that the Cluster Autoscaler is installed for.
+func Providers() []spec.Provider { return []spec.Provider{spec.AKS, spec.EKS, spec.OKE} }
+
+// taken holds the fields and sections that reach the install, or that describe
+// the cluster to simulate and verify. Any other is refused, so a new field is too.
+var taken = []string{
+	"apiVersion", "kind", "name", "provider", "manage", "kubernetes", "region", "zones", "autoscaler", "eks.identity", "aks", "oke",
+	"pools[].name", "pools[].id", "pools[].min", "pools[].max", "pools[].priority",
+	"pools[].machine", "pools[].cpu", "pools[].memory", "pools[].gpus", "pools[].labels", "pools[].taints", "pools[].zones", "pools[].price",
+}
+
+// Capabilities says which fields an install on a cloud honours, whoever supplies its identity.
+func Capabilities(p spec.Provider) check.Capabilities {
+	caps := check.Capabilities{
+		Provider: p,
+		Required: []string{"pools[].id"},
+		Engines:  []spec.Engine{spec.EngineClusterAutoscaler},
+		Manages:  []spec.Manage{spec.ManageAutoscaler},
+		Refused:  map[string]string{},
+	}
+	if p != spec.AKS {
+		caps.Required = append(caps.Required, "region")
+	}
+	for _, field := range spec.Fields() {
+		switch {
+		case slices.Contains(taken, field) || slices.Contains(taken, spec.Parent(field)) || strings.HasPrefix(field, "autoscaler."):
+		case field == "eks.account":
+			caps.Refused[field] = "manage: autoscaler calls no cloud, so the account cannot be checked; remove it"
+		case strings.HasPrefix(field, "pools[]."):
+			caps.Refused[field] = "manage: autoscaler changes no pool; remove it, and set it where the pool is made"
+		default:
+			caps.Refused[field] = "manage: autoscaler changes only the autoscaler; remove it, and set it where the cluster is made"
+		}
+	}
+	return caps
+}
+
+// OwnIdentity returns the capabilities for a spec whose identity nothing makes,
+// so that it must exist already.
+func OwnIdentity(c *spec.Cluster) check.Capabilities {
+	const field = "autoscaler.identity"
+	caps := Capabilities(c.Provider)
+	switch {
+	case c.Provider == spec.OKE:
+		caps.Refused[field] = "an OCI policy names the ServiceAccount or the nodes, so there is no identity to state; remove it"
+	case c.Provider == spec.EKS && c.EKS != nil && c.EKS.Identity == spec.IdentityPodIdentity:
+		caps.Refused[field] = "a Pod Identity association names the role, and the install does not; remove it"
+	case c.Provider == spec.EKS, c.AKS != nil && c.AKS.Identity == spec.IdentityWorkload:
+		caps.Required = append(caps.Required, field)
+	}
+	return caps
+}

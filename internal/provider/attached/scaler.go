@@ -1,0 +1,116 @@
+package attached
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install/upstream"
+	"github.com/tidepool/tidepool/internal/kube"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Groups tells of each pool what the Cluster Autoscaler last reported.
+func (a *attached) Groups(ctx context.Context) ([]provider.Group, error) {
+	reported, err := a.reported(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups := make([]provider.Group, len(a.spec.Pools))
+	for i := range a.spec.Pools {
+		pool, group := &a.spec.Pools[i], &groups[i]
+		*group = provider.Group{ID: pool.ID, Pool: pool.Name, Zones: a.spec.ZonesOf(pool)}
+		// Azure reports names in lower case.
+		n := slices.IndexFunc(reported, func(g upstream.Group) bool { return strings.EqualFold(g.Name, pool.ID) })
+		if n < 0 {
+			group.Failure = failure("the autoscaler does not report it", "run apply, which installs the autoscaler or shows why it does not work")
+			continue
+		}
+		live := reported[n]
+		group.Min, group.Max, group.Target = live.Min, live.Max, live.Target
+		if fix := "see in the cloud's console why machines of " + pool.ID + " do not become Ready"; live.Backoff != "" {
+			group.Failure = failure("the autoscaler has backed off: "+live.Backoff, fix)
+		} else if !live.Healthy {
+			group.Failure = failure("the autoscaler reports it as unhealthy", fix)
+		}
+	}
+	return groups, nil
+}
+
+func failure(message, fix string) *provider.Failure {
+	return &provider.Failure{Code: finding.AutoscalerUnhealthy, Message: message, Fix: fix}
+}
+
+// reported returns the groups of the autoscaler's status, or none when that is stale.
+func (a *attached) reported(ctx context.Context) ([]upstream.Group, error) {
+	client, err := a.client()
+	if err != nil {
+		return nil, err
+	}
+	stored, err := client.CoreV1().ConfigMaps(a.spec.AutoscalerNamespace()).Get(ctx, upstream.StatusName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the autoscaler's status: %w", err)
+	}
+	if status := upstream.ParseStatus(stored.Data["status"]); status.Fresh(time.Now()) {
+		return status.Groups, nil
+	}
+	return nil, nil
+}
+
+// Machines lists those that have become nodes. Only the cloud knows of others.
+func (a *attached) Machines(ctx context.Context) ([]provider.Machine, error) {
+	client, err := a.client()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list nodes: %w", err)
+	}
+	var machines []provider.Machine
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		if pool := a.poolOf(node); pool != nil {
+			machines = append(machines, provider.Machine{
+				ID: node.Name, Group: pool.ID, Zone: node.Labels[corev1.LabelTopologyZone], ProviderID: node.Spec.ProviderID,
+				State: provider.Running, Created: node.CreationTimestamp.Time,
+			})
+		}
+	}
+	return machines, nil
+}
+
+// poolOf goes by the cloud's own label, or else by the pool that states the most of the node's labels.
+func (a *attached) poolOf(node *corev1.Node) *spec.Pool {
+	if pool := a.spec.Pool(kube.PoolOf(node)); pool != nil {
+		return pool
+	}
+	var best *spec.Pool
+	most := 0
+	for i := range a.spec.Pools {
+		if pool := &a.spec.Pools[i]; len(pool.Labels) > most && labels.SelectorFromSet(pool.Labels).Matches(labels.Set(node.Labels)) {
+			best, most = pool, len(pool.Labels)
+		}
+	}
+	return best
+}
+
+func (a *attached) SetTarget(context.Context, string, int) error   { return cannotScale() }
+func (a *attached) Remove(context.Context, provider.Machine) error { return cannotScale() }
+
+func cannotScale() error {
+	return finding.UnsupportedField.Errorf("with manage: autoscaler, tidepool calls no cloud, so it cannot resize a pool").
+		Fixf("leave that to the Cluster Autoscaler, which apply installs").Err()
+}
