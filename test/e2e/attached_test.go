@@ -206,6 +206,10 @@ func (e elsewhere) locks(t *testing.T) {
 
 func (e elsewhere) failsWithoutReport(t *testing.T) {
 	c := e.spec(t, onEKS+"autoscaler: {registrationTimeout: 1s}\n")
+	// Earlier steps may have left a report that is still fresh.
+	if err := e.Client.CoreV1().ConfigMaps(system).Delete(t.Context(), upstream.StatusName, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		must(t, err)
+	}
 	for range 2 {
 		demandText(t, e.run(t, c, 1, "apply", "--yes").demand(t, finding.AutoscalerUnhealthy).Message, "has not reported")
 		if live := e.deployment(t, system); live.Status.AvailableReplicas != 1 {
