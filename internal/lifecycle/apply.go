@@ -18,6 +18,9 @@ import (
 func (r Run) Apply(ctx context.Context) (Preview, error) { return r.locked(ctx, (*session).apply) }
 
 func (s *session) apply(ctx context.Context) error {
+	if err := s.check(ctx); err != nil {
+		return err
+	}
 	follower := &provider.Follower{Scaler: s.Provider, Connect: s.Provider.Connect, Progress: s.Progress, Timeout: s.Spec.RegistrationTimeout()}
 	if err := s.stage(ctx, follower, s.early); err != nil {
 		return err

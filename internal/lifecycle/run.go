@@ -88,6 +88,9 @@ func (r Run) locked(ctx context.Context, work func(*session, context.Context) er
 func (r Run) Plan(ctx context.Context) (Preview, error) {
 	s, err := r.begin(ctx)
 	if err == nil {
+		err = s.check(ctx)
+	}
+	if err == nil {
 		err = s.read(ctx, plan.Read)
 	}
 	if err != nil {
@@ -95,6 +98,16 @@ func (r Run) Plan(ctx context.Context) (Preview, error) {
 	}
 	err = s.show(s.converge())
 	return s.preview, errors.Join(err, s.unreachable)
+}
+
+// check has a provider that can do so hold the spec against its catalogue.
+func (s *session) check(ctx context.Context) error {
+	checker, ok := s.Provider.(provider.Checker)
+	if !ok {
+		return nil
+	}
+	findings, err := checker.Check(ctx)
+	return errors.Join(s.show(plan.Plan{Changes: s.preview.Changes, Findings: findings}), err)
 }
 
 type reader func(context.Context, []plan.Resource) (plan.Snapshot, error)

@@ -28,7 +28,7 @@ func sorted(resources []Resource) ([]Resource, error) {
 			return fmt.Errorf("%s needs itself, through the resources that it needs", d.Name)
 		}
 		entered[d.Name] = true
-		for _, name := range d.Needs {
+		for _, name := range d.earlier() {
 			need := byName[name]
 			if need == nil {
 				return fmt.Errorf("%s needs %s, which is not a resource", d.Name, name)
@@ -61,7 +61,7 @@ func graphOf(order []Resource) graph {
 	for i, r := range order {
 		d := r.Describe()
 		index[d.Name] = i
-		for _, need := range d.Needs {
+		for _, need := range d.earlier() {
 			g[i] = append(g[i], index[need])
 		}
 	}

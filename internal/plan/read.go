@@ -71,6 +71,9 @@ func read(ctx context.Context, resources []Resource, teardown bool) (Snapshot, e
 		var missing, spared bool
 		var behind string
 		for _, j := range g[i] {
+			if !slices.Contains(r.Needs, snapshot[j].Name) {
+				continue
+			}
 			switch need := snapshot[j]; {
 			case need.Behind != "":
 				behind = need.Behind

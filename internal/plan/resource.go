@@ -4,6 +4,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tidepool/tidepool/internal/progress"
 )
@@ -26,6 +27,9 @@ type Description struct {
 	Name string
 	// Needs names the resources that are made before this one and deleted after it.
 	Needs []string
+	// After is ordered like Needs, but this resource is read even when those are
+	// missing: a role that was deleted by hand must not hide a live cluster.
+	After []string
 	// Stage says whether the resource comes before or after the nodes are Ready.
 	Stage Stage
 	// Unwanted marks a live resource that the spec no longer declares.
@@ -38,6 +42,8 @@ type Description struct {
 	// Billing says what the resource costs money for, or is empty.
 	Billing string
 }
+
+func (d Description) earlier() []string { return slices.Concat(d.Needs, d.After) }
 
 // Stage orders the work of an apply around the wait for nodes.
 type Stage int

@@ -56,4 +56,6 @@ type Options struct {
 	// Kube is the access that --kubeconfig and --context name. Only a spec with
 	// manage: autoscaler needs it.
 	Kube func() (*rest.Config, error)
+	// ClusterID spares a TokenSource the search for its cluster. It may be empty.
+	ClusterID string
 }

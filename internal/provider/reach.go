@@ -34,7 +34,8 @@ func Reach(ctx context.Context, connect func(context.Context) (*rest.Config, err
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case apierrors.IsUnauthorized(err), apierrors.IsForbidden(err):
-			return nil, err
+			return nil, finding.PermissionDenied.Errorf("the Kubernetes API at %s does not let this caller in\n%v", client.Config.Host, err).
+				Fixf("use other credentials, or have an administrator add this principal to access.admins").Err()
 		case probe == probes:
 			return nil, finding.EndpointUnreachable.Errorf("the Kubernetes API at %s cannot be reached from here\n%v", client.Config.Host, err).
 				Fixf("run from a network that reaches it, set HTTPS_PROXY, or add this address to network.endpoint.allow; the next run resumes").Err()

@@ -1,0 +1,121 @@
+package provider
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// ExecAPIVersion is the version of the credential plugin protocol that `tidepool token` speaks.
+const ExecAPIVersion = "client.authentication.k8s.io/v1"
+
+// Token is a bearer token for a cluster's API server.
+type Token struct {
+	Value   string
+	Expires time.Time
+}
+
+// TokenSource is a Provider that mints tokens in this process.
+type TokenSource interface {
+	Token(ctx context.Context) (Token, error)
+}
+
+// Endpoint is the way into a cloud cluster.
+type Endpoint struct {
+	Server string
+	CA     []byte
+	Tokens TokenSource
+	Spec   *spec.Cluster
+	// ClusterID is set where a token is for an ID rather than a name.
+	ClusterID string
+	// Env chooses the credentials in a kubeconfig, such as a profile. It holds no secret.
+	Env map[string]string
+}
+
+// Config returns access for this process, with a token that is renewed before it runs out.
+func (e Endpoint) Config() *rest.Config {
+	tokens := &renewing{source: e.Tokens}
+	return &rest.Config{
+		Host: e.Server, TLSClientConfig: rest.TLSClientConfig{CAData: e.CA},
+		WrapTransport: func(next http.RoundTripper) http.RoundTripper { return bearer{tokens, next} },
+	}
+}
+
+// Kubeconfig returns access for other programs, which get their tokens from `tidepool token`.
+func (e Endpoint) Kubeconfig() *clientcmdapi.Config {
+	c := e.Spec
+	plugin := &clientcmdapi.ExecConfig{
+		APIVersion: ExecAPIVersion, Command: "tidepool", InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+		Args:        []string{"token", "--provider", string(c.Provider), "--name", c.Name, "--region", c.Region},
+		InstallHint: "This kubeconfig gets its tokens from tidepool, which must be on PATH.",
+	}
+	if e.ClusterID != "" {
+		plugin.Args = append(plugin.Args, "--cluster-id", e.ClusterID)
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
+		if e.Env[name] != "" {
+			plugin.Env = append(plugin.Env, clientcmdapi.ExecEnvVar{Name: name, Value: e.Env[name]})
+		}
+	}
+	name := c.Name + "." + c.Region + "." + string(c.Provider)
+	config := clientcmdapi.NewConfig()
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: e.Server, CertificateAuthorityData: e.CA}
+	config.AuthInfos[name] = &clientcmdapi.AuthInfo{Exec: plugin}
+	config.Contexts[name], config.CurrentContext = &clientcmdapi.Context{Cluster: name, AuthInfo: name}, name
+	return config
+}
+
+// renewing keeps a token for as long as it has a minute to live.
+type renewing struct {
+	source TokenSource
+	mu     sync.Mutex
+	token  Token
+}
+
+func (r *renewing) get(ctx context.Context) (string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Until(r.token.Expires) < time.Minute {
+		token, err := r.source.Token(ctx)
+		if err != nil {
+			return "", err
+		}
+		r.token = token
+	}
+	return r.token.Value, nil
+}
+
+// forget drops a token that was refused: the credentials under it may have ended early.
+func (r *renewing) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.token = Token{}
+}
+
+type bearer struct {
+	tokens *renewing
+	next   http.RoundTripper
+}
+
+func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+	token, err := b.tokens.get(request.Context())
+	if err != nil {
+		return nil, err
+	}
+	request = utilnet.CloneRequest(request)
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := b.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		b.tokens.forget()
+	}
+	return response, err
+}
