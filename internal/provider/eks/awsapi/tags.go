@@ -1,0 +1,75 @@
+package awsapi
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// The tags by which tidepool finds its resources.
+const (
+	// ClusterTag holds the cluster's name.
+	ClusterTag = install.ClusterTag
+	// PoolTag holds the pool's name.
+	PoolTag = "tidepool.dev/pool"
+	// AdoptedTag marks what was made elsewhere, which destroy spares.
+	AdoptedTag = "tidepool.dev/adopted"
+	// PartTag tells apart the pieces of one plan resource.
+	PartTag = "tidepool.dev/part"
+)
+
+// Tags returns the tags of something new: the spec's, and ClusterTag.
+func Tags(c *spec.Cluster) map[string]string {
+	tags := map[string]string{}
+	maps.Copy(tags, c.Tags)
+	tags[ClusterTag] = c.Name
+	return tags
+}
+
+// Ownership says whose a resource with these tags is.
+func Ownership(c *spec.Cluster, tags map[string]string) plan.Ownership {
+	if tags[ClusterTag] != c.Name {
+		return plan.Foreign
+	}
+	if _, adopted := tags[AdoptedTag]; adopted {
+		return plan.Adopted
+	}
+	return plan.Owned
+}
+
+// machinery starts the keys that tidepool, AWS and Kubernetes work by.
+var machinery = []string{"tidepool.dev/", "aws:", "eks:", "kubernetes.io/", "k8s.io/cluster-autoscaler/"}
+
+// UserTags returns the tags that a spec's tags are compared with. It is never nil.
+func UserTags(tags map[string]string) map[string]string {
+	user := map[string]string{}
+	for key, value := range tags {
+		if !slices.ContainsFunc(machinery, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			user[key] = value
+		}
+	}
+	return user
+}
+
+// Retag returns the tags to set and the keys to remove, so that live holds the
+// wanted tags. Other tags go only when the spec states its tags, and never those
+// that UserTags hides.
+func Retag(c *spec.Cluster, live, wanted map[string]string) (set map[string]string, remove []string) {
+	set = map[string]string{}
+	for key, value := range wanted {
+		if held, ok := live[key]; !ok || held != value {
+			set[key] = value
+		}
+	}
+	for key := range UserTags(live) {
+		if _, ok := wanted[key]; !ok && c.Tags != nil {
+			remove = append(remove, key)
+		}
+	}
+	slices.Sort(remove)
+	return set, remove
+}
