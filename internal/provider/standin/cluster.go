@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/tidepool/tidepool/internal/install/upstream"
@@ -97,8 +98,11 @@ func (c *Cluster) start() error {
 		return errors.New("the cluster was stopped")
 	}
 	config := c.plane.Config()
+	err := rest.LoadTLSFiles(config)
+	if err != nil {
+		return err
+	}
 	c.Server, c.CA = config.Host, config.CAData
-	var err error
 	if c.Client, err = kube.New(config); err != nil {
 		return err
 	}
