@@ -97,7 +97,7 @@ func converge(ctx context.Context, client *kube.Client, wanted []*unstructured.U
 	if err != nil {
 		return err
 	}
-	return remove(ctx, client, surplus(ours, wanted))
+	return retire(ctx, client, surplus(ours, wanted))
 }
 
 func remove(ctx context.Context, client *kube.Client, objects []*unstructured.Unstructured) error {
@@ -125,13 +125,17 @@ func adopt(ctx context.Context, client *kube.Client, wanted []*unstructured.Unst
 	return nil
 }
 
-// uninstall removes our objects, and what the autoscaler that they ran has written.
+// uninstall removes the objects that tidepool made.
 func uninstall(ctx context.Context, client *kube.Client) error {
 	ours, err := listOurs(ctx, client)
 	if err != nil {
 		return err
 	}
-	ours = slices.DeleteFunc(ours, func(o *unstructured.Unstructured) bool { return ownership(o) != plan.Owned })
+	return retire(ctx, client, slices.DeleteFunc(ours, func(o *unstructured.Unstructured) bool { return ownership(o) != plan.Owned }))
+}
+
+// retire removes objects, and what an autoscaler among them has written.
+func retire(ctx context.Context, client *kube.Client, ours []*unstructured.Unstructured) error {
 	var written []kube.Object
 	for _, o := range ours {
 		if o.GetKind() != "Deployment" {

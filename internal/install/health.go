@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/install/upstream"
@@ -138,26 +140,33 @@ func (f *fitting) upstreamLacks(ctx context.Context) (string, error) {
 	if len(status.Groups) == 0 {
 		return "it reports no pool", nil
 	}
-	return f.impostor(ctx)
+	return f.impostor(ctx, status.Time)
 }
 
-// impostor says so when the report is that of another install in the namespace.
-func (f *fitting) impostor(ctx context.Context) (string, error) {
+// impostor says so when the report is not from the pod that was installed: it
+// is left by a predecessor, or written by another install in the namespace.
+func (f *fitting) impostor(ctx context.Context, written time.Time) (string, error) {
 	if !f.inCluster() {
 		return "", nil
 	}
+	pods, err := f.pods(ctx)
+	if err != nil {
+		return "", err
+	}
+	pods = slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil || p.Status.Phase != corev1.PodRunning })
+	if !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !written.Before(p.CreationTimestamp.Time) }) {
+		return "it has not reported its pools since its pod was made", nil
+	}
 	lease, err := f.client.CoordinationV1().Leases(f.spec.AutoscalerNamespace()).Get(ctx, upstream.LeaseName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || err == nil && lease.Spec.HolderIdentity == nil {
+	if apierrors.IsNotFound(err) {
 		return "", nil
 	}
 	if err != nil {
 		return "", err
 	}
-	pods, err := f.pods(ctx)
-	for _, pod := range pods {
-		if pod.Name == *lease.Spec.HolderIdentity {
-			return "", nil
-		}
+	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+	if holder == "" || slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.Name == holder }) {
+		return "", nil
 	}
-	return fmt.Sprintf("%s holds its Lease, so the report is not from the pod that was installed", *lease.Spec.HolderIdentity), err
+	return fmt.Sprintf("%s holds its Lease, so the report is not from the pod that was installed", holder), nil
 }

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,12 +19,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/standin"
 	"github.com/tidepool/tidepool/internal/status"
 	"github.com/tidepool/tidepool/internal/testbinary"
 	"github.com/tidepool/tidepool/internal/testcluster"
@@ -59,20 +63,23 @@ func (e elsewhere) run(t *testing.T, c cluster, code int, args ...string) result
 	return c.expect(t, code, append(args, "--kubeconfig", e.Kubeconfig)...)
 }
 
-func (e elsewhere) report(t *testing.T, namespace string) {
-	t.Helper()
-	text := fmt.Sprintf(`time: %s
-autoscalerStatus: Running
-nodeGroups:
-- name: shop-web
-  health: {status: Healthy, cloudProviderTarget: 1, minSize: 1, maxSize: 9, nodeCounts: {registered: {total: 1, ready: 1}}}
-`, time.Now().UTC())
-	report := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: upstream.StatusName}, Data: map[string]string{"status": text}}
-	_, err := e.Client.CoreV1().ConfigMaps(namespace).Update(t.Context(), report, metav1.UpdateOptions{})
+func (e elsewhere) reportAt(ctx context.Context, namespace string, at time.Time) error {
+	text := standin.UpstreamStatus(at, []upstream.Group{{Name: "shop-web", Min: 1, Max: 9, Target: 1, Ready: 1, Healthy: true}})
+	report := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: upstream.StatusName}, Data: map[string]string{upstream.StatusKey: text}}
+	_, err := e.Client.CoreV1().ConfigMaps(namespace).Update(ctx, report, metav1.UpdateOptions{})
 	if apierrors.IsNotFound(err) {
-		_, err = e.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), report, metav1.CreateOptions{})
+		_, err = e.Client.CoreV1().ConfigMaps(namespace).Create(ctx, report, metav1.CreateOptions{})
 	}
-	must(t, err)
+	return err
+}
+
+// report keeps the report fresh until the test ends. A write that fails is made up for by the next.
+func (e elsewhere) report(t *testing.T, namespace string) {
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		wait.UntilWithContext(t.Context(), func(ctx context.Context) { _ = e.reportAt(ctx, namespace, time.Now()) }, 200*time.Millisecond)
+	})
+	t.Cleanup(writer.Wait)
 }
 
 // ours returns the namespace of each object that an install has, which is empty for a cluster-wide one.
@@ -163,7 +170,6 @@ func (e elsewhere) mendsAndPrunes(t *testing.T) {
 	_, err := e.Client.RbacV1().ClusterRoles().Patch(ctx, upstreamDeploy, types.MergePatchType, []byte(`{"rules":[]}`), metav1.PatchOptions{})
 	must(t, err)
 	e.run(t, c, 3, "plan", "--check")
-	e.report(t, system)
 	e.run(t, c, 0, "apply", "--yes")
 	if role, err := e.Client.RbacV1().ClusterRoles().Get(ctx, upstreamDeploy, metav1.GetOptions{}); err != nil || len(role.Rules) == 0 {
 		t.Errorf("the role was not mended: %v", err)
@@ -206,10 +212,8 @@ func (e elsewhere) locks(t *testing.T) {
 
 func (e elsewhere) failsWithoutReport(t *testing.T) {
 	c := e.spec(t, onEKS+"autoscaler: {registrationTimeout: 1s}\n")
-	// Earlier steps may have left a report that is still fresh.
-	if err := e.Client.CoreV1().ConfigMaps(system).Delete(t.Context(), upstream.StatusName, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		must(t, err)
-	}
+	// A predecessor's report, although still fresh, must not pass for the new pod's.
+	must(t, e.reportAt(t.Context(), system, time.Now().Add(-5*time.Second)))
 	for range 2 {
 		demandText(t, e.run(t, c, 1, "apply", "--yes").demand(t, finding.AutoscalerUnhealthy).Message, "has not reported")
 		if live := e.deployment(t, system); live.Status.AvailableReplicas != 1 {
