@@ -1,4 +1,4 @@
-.PHONY: build test lint docs
+.PHONY: build test lint docs conformance live
 
 build:
 	go build -o bin/tidepool ./cmd/tidepool
@@ -15,3 +15,11 @@ lint:
 # Rewrites generated files. A package takes part by giving its tests an -update flag.
 docs:
 	go test -p 2 $$(grep -rlE --include='*_test.go' 'flag\.Bool(Var)?\(.*"update"' cmd internal | sed 's|^|./|; s|/[^/]*$$||' | sort -u) -update
+
+# The whole provider suite against a stand-in, with and without failing calls: make conformance PROVIDER=eks
+conformance:
+	TIDEPOOL_CONFORMANCE=1 go test -count=1 -timeout 60m ./internal/provider/$(or $(PROVIDER),$(error set PROVIDER to local, eks or oke))/...
+
+# The lifecycle suite on a real account. It makes real resources, which cost money.
+live:
+	TIDEPOOL_LIVE=1 go test -count=1 -timeout 6h -v -run Lifecycle ./internal/provider/$(or $(PROVIDER),$(error set PROVIDER to eks or oke))

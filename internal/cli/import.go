@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+type importOptions struct {
+	named
+	live bool
+}
+
+func newImport(s *session) *cobra.Command {
+	var o importOptions
+	cmd := &cobra.Command{
+		Use:   "import --live",
+		Short: "Print the spec of a running cloud cluster",
+		Long: `Read a cluster that was made elsewhere, and print its spec. What the spec cannot hold
+is listed on standard error. Nothing is changed; apply --adopt then takes the cluster over.`,
+		Example: `  tidepool import --live --provider eks --name shop --region eu-west-1 > cluster.yaml
+  tidepool apply -f cluster.yaml --adopt`,
+	}
+	o.flags(cmd)
+	cmd.Flags().BoolVar(&o.live, "live", false, "read the running cluster")
+	return s.command(cmd, func(ctx context.Context) error { return runImport(ctx, s, o) })
+}
+
+func runImport(ctx context.Context, s *session, o importOptions) error {
+	if !o.live {
+		return usageError{finding.WrongUsage.Errorf("nothing was named to import").Fixf("pass --live with --provider, --name and --region").Err()}
+	}
+	c, err := s.openNamed(o.named)
+	if err != nil {
+		return err
+	}
+	importer, imports := c.provider.(provider.Importer)
+	if !imports {
+		return usageError{finding.WrongUsage.Errorf("provider %s has no clusters that were made elsewhere", c.spec.Provider).Fixf("name a cloud in --provider").Err()}
+	}
+	if c.spec.OKE != nil && c.spec.OKE.Compartment == "" {
+		return usageError{finding.WrongUsage.Errorf("an OKE cluster is looked up in its compartment").Fixf("pass --compartment").Err()}
+	}
+	imported, remarks, err := importer.Import(ctx)
+	if errors.Is(err, provider.ErrNotFound) {
+		return finding.ClusterAbsent.Errorf("%s does not exist in %s", c, c.spec.Region).Fixf("check --name, --region and the credentials' account").Err()
+	}
+	if err != nil {
+		return err
+	}
+	text, err := spec.Marshal(imported)
+	if err != nil {
+		return err
+	}
+	s.record(append(remarks, leftToMend(text)...))
+	return s.print(text, nil)
+}
+
+// leftToMend returns, as warnings, what validate will say of an imported spec:
+// a cloud allows some things, such as names, that a spec does not.
+func leftToMend(text []byte) finding.List {
+	doc, findings, _ := spec.Read("<imported>", bytes.NewReader(text)) // Reading from memory cannot fail.
+	if doc != nil {
+		caps, _ := capabilities(doc)
+		findings = append(findings, check.Spec(doc, caps)...)
+	}
+	for i := range findings {
+		findings[i].Severity = finding.SeverityWarning
+	}
+	return findings
+}
