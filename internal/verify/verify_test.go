@@ -118,7 +118,7 @@ func TestTheProofOnARealCluster(t *testing.T) {
 				[]byte(`{"metadata":{"labels":{"pod-security.kubernetes.io/enforce":"restricted"}}}`), metav1.PatchOptions{})
 			stage{t, cluster}.must(err)
 
-			part("a discovered pool passes when its old node goes", "a", func(s stage, o Options) {
+			part("a discovered pool passes when its old node goes", "a", func(s stage, _ Options) {
 				s.autoscale(func(ctx context.Context, pod corev1.Pod) error {
 					never := ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever
 					if never == pod.Spec.Containers[0].Resources.Requests.Cpu().IsZero() || ptr.Deref(pod.Spec.Priority, -1) != 0 {
