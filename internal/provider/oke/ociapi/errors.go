@@ -41,6 +41,11 @@ func Message(err error) string {
 // NotFound reports a 404, which OCI also answers to a caller without permission.
 func NotFound(err error) bool { return Status(err) == http.StatusNotFound }
 
+// Denied reports a refusal for want of permission, which OCI does not tell from absence.
+func Denied(err error) bool {
+	return Status(err) == http.StatusForbidden || strings.Contains(Code(err), "NotAuthorized")
+}
+
 // Explain turns a refused call into a finding; a denied one names the
 // permission. OCI's error stays in the chain, and other errors are unchanged.
 func Explain(err error) error {
@@ -59,7 +64,7 @@ func Explain(err error) error {
 	case status == http.StatusUnauthorized:
 		f = finding.CredentialsMissing.Errorf("OCI does not accept the credentials\n%s", evidence).
 			Fixf("check the profile's user, fingerprint and key, the session's age, and this machine's clock")
-	case status == http.StatusForbidden, strings.Contains(refusal.GetCode(), "NotAuthorized"):
+	case Denied(err):
 		grant := permission(operation)
 		f = finding.PermissionDenied.Errorf("OCI refused %s, which needs %q, or what it names does not exist\n%s", operation, grant, evidence).
 			Fixf("check the OCIDs in the spec, and have a policy allow your group to %s", grant)

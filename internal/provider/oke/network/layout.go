@@ -1,0 +1,76 @@
+package network
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oracle/oci-go-sdk/v65/core"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+)
+
+// Layout is where a cluster's parts go, by OCID. Pods are on an overlay, and need no subnet.
+type Layout struct {
+	VCN, EndpointSubnet, WorkerSubnet string
+	// BalancerSubnet may be empty in the user's network.
+	BalancerSubnet               string
+	EndpointGroups, WorkerGroups []string
+}
+
+// Layout returns the layout of the user's network, or of tidepool's. While a
+// part of tidepool's is missing, the error wraps provider.ErrNotFound.
+func (n *Network) Layout(ctx context.Context) (Layout, error) {
+	if n.spec.Network.ID != "" {
+		layout, err := n.usersLayout(ctx)
+		return layout, ociapi.Explain(err)
+	}
+	needed := []string{vcnPart, endpointSubnet, workerSubnet, balancerSubnet, endpointGroup, workerGroup}
+	live, err := n.survey(ctx, needed...)
+	if err != nil {
+		return Layout{}, ociapi.Explain(err)
+	}
+	for _, name := range needed {
+		if live.id(name) == nil {
+			return Layout{}, fmt.Errorf("the network's part %s: %w", name, provider.ErrNotFound)
+		}
+	}
+	return Layout{
+		VCN: *live.id(vcnPart), EndpointSubnet: *live.id(endpointSubnet), WorkerSubnet: *live.id(workerSubnet), BalancerSubnet: *live.id(balancerSubnet),
+		EndpointGroups: []string{*live.id(endpointGroup)}, WorkerGroups: []string{*live.id(workerGroup)},
+	}, nil
+}
+
+// usersLayout takes the subnets from the spec, and the groups that the user has tagged for this cluster.
+func (n *Network) usersLayout(ctx context.Context) (Layout, error) {
+	stated := n.spec.Network
+	if count := len(stated.Subnets); count < 2 || count > 3 {
+		return Layout{}, finding.NetworkUnfit.Errorf("network.subnets lists %d, and OKE needs two or three", count).
+			Fixf("list the endpoint's subnet, then the workers', then optionally the load balancers'").Err()
+	}
+	layout := Layout{VCN: stated.ID, EndpointSubnet: stated.Subnets[0], WorkerSubnet: stated.Subnets[1]}
+	if len(stated.Subnets) == 3 {
+		layout.BalancerSubnet = stated.Subnets[2]
+	}
+	vcn, err := n.api.Network.GetVcn(ctx, core.GetVcnRequest{VcnId: &stated.ID})
+	if err != nil {
+		return Layout{}, absent("network.id", stated.ID, err)
+	}
+	groups, err := n.list(ctx, securityGroups, scope{vcn.CompartmentId, vcn.Id})
+	for _, group := range n.tagged(groups, endpointGroup) {
+		layout.EndpointGroups = append(layout.EndpointGroups, *group.id)
+	}
+	for _, group := range n.tagged(groups, workerGroup) {
+		layout.WorkerGroups = append(layout.WorkerGroups, *group.id)
+	}
+	return layout, err
+}
+
+func absent(field, id string, err error) error {
+	if !ociapi.NotFound(err) {
+		return err
+	}
+	return finding.NetworkUnfit.Errorf("%s names %s, which does not exist in this region or may not be read", field, finding.Quote(id)).
+		Fixf("check the OCID, and that a policy allows your group to read virtual-network-family").Err()
+}

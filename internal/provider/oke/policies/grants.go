@@ -1,0 +1,124 @@
+// Package policies owns the IAM policies and dynamic groups of an OKE cluster:
+// for its key, for its autoscaler, and for the people who use it.
+package policies
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// The resources' names in a plan.
+const (
+	KeyName        = "key-policy"
+	AutoscalerName = "autoscaler-identity"
+	AccessName     = "access"
+)
+
+// ClusterID finds the cluster's OCID. Without a cluster it returns nothing, or provider.ErrNotFound.
+type ClusterID = func(context.Context) (string, error)
+
+// grant is what a policy should say.
+type grant struct {
+	statements []string
+	// members is the matching rule of the dynamic group that has the policy's name, if one is needed.
+	members string
+	// fields is how the live policy differs in the spec's terms, where the spec has any.
+	fields plan.Diff
+}
+
+// Key lets the compartment's clusters use features.secretsKey. It comes before
+// the cluster, so it cannot name one.
+func Key(c *ociapi.Clients, s *spec.Cluster) plan.Resource {
+	return &policy{api: c, spec: s, name: KeyName, grant: keyGrant, hasGroup: true}
+}
+
+// Autoscaler lets the autoscaler, and no other workload, resize the pools; with
+// oke.identity: instance, it lets every instance of the compartment.
+func Autoscaler(c *ociapi.Clients, s *spec.Cluster, clusterID ClusterID) plan.Resource {
+	return &policy{api: c, spec: s, name: AutoscalerName, clusterID: clusterID, grant: autoscalerGrant, hasGroup: true}
+}
+
+// Access lets the groups of access.admins manage the cluster, and those of access.viewers sign in to it.
+func Access(c *ociapi.Clients, s *spec.Cluster, clusterID ClusterID) plan.Resource {
+	return &policy{api: c, spec: s, name: AccessName, clusterID: clusterID, grant: accessGrant}
+}
+
+func keyGrant(s *spec.Cluster, _ string, _ []string) (grant, error) {
+	var w writer
+	return grant{
+		members: fmt.Sprintf("ALL {resource.type='cluster', resource.compartment.id='%s'}", w.compartment(s)),
+		statements: []string{fmt.Sprintf("Allow dynamic-group %s to use keys in %s where target.key.id='%s'",
+			w.name(s, KeyName), w.location(s), w.ocid("features.secretsKey", s.Features.SecretsKey))},
+	}, w.faults.Err()
+}
+
+func autoscalerGrant(s *spec.Cluster, cluster string, _ []string) (grant, error) {
+	rights := []string{
+		"manage cluster-node-pools", "manage instance-family", "use subnets",
+		"read virtual-network-family", "use vnics", "inspect compartments",
+	}
+	if s.Engine() == spec.EngineTidepool {
+		// It finds its cluster by tag and follows work requests. Shapes and console history are in instance-family.
+		rights = append(rights, "read clusters", "read cluster-work-requests")
+	}
+	var w writer
+	var g grant
+	location := w.location(s)
+	subject, condition := "any-user", ""
+	if s.OKE != nil && s.OKE.Identity == spec.IdentityInstance {
+		subject = "dynamic-group " + w.name(s, AutoscalerName)
+		g.members = fmt.Sprintf("ALL {instance.compartment.id='%s'}", w.compartment(s))
+	} else {
+		namespace, account := install.ServiceAccount(s)
+		condition = fmt.Sprintf(" where ALL {request.principal.type='workload', request.principal.namespace='%s', "+
+			"request.principal.service_account='%s', request.principal.cluster_id='%s'}",
+			w.label("autoscaler.namespace", namespace), account, w.ocid("the cluster's id", cluster))
+	}
+	for _, right := range rights {
+		g.statements = append(g.statements, fmt.Sprintf("Allow %s to %s in %s%s", subject, right, location, condition))
+	}
+	return g, w.faults.Err()
+}
+
+var accessStatement = regexp.MustCompile(`^Allow group (.+) to (manage|use) clusters in (?:tenancy|compartment id \S+) where target\.cluster\.id='[^']+'$`)
+
+func accessGrant(s *spec.Cluster, cluster string, live []string) (grant, error) {
+	var w writer
+	var g grant
+	for _, role := range []struct {
+		field, verb string
+		stated      []string
+	}{{"admins", "manage", s.Access.Admins}, {"viewers", "use", s.Access.Viewers}} {
+		groups := []string{}
+		for _, statement := range live {
+			if m := accessStatement.FindStringSubmatch(statement); m != nil && m[2] == role.verb {
+				if group, ok := groupOf(m[1]); ok {
+					groups = append(groups, group)
+				}
+			}
+		}
+		g.fields.Compare(role.field, plan.Set(groups), plan.Set(role.stated), plan.InPlace)
+		if role.stated != nil {
+			groups = role.stated
+		}
+		for _, group := range slices.Sorted(slices.Values(groups)) {
+			g.statements = append(g.statements, fmt.Sprintf("Allow group %s to %s clusters in %s where target.cluster.id='%s'",
+				w.group("access."+role.field, group), role.verb, w.location(s), w.ocid("the cluster's id", cluster)))
+		}
+	}
+	return g, w.faults.Err()
+}
+
+// groupOf reads back a subject that subjectOf wrote.
+func groupOf(subject string) (group string, ok bool) {
+	group = strings.ReplaceAll(strings.TrimPrefix(subject, "id "), "'", "")
+	return group, subjectOf(group) == subject
+}

@@ -1,0 +1,168 @@
+package policies
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// futureCluster stands for a cluster that is yet to be made, so that a plan can refuse bad text before then.
+const futureCluster = "ocid1.cluster.future"
+
+// policy is a policy in the cluster's compartment, and the dynamic group of its name.
+type policy struct {
+	api  *ociapi.Clients
+	spec *spec.Cluster
+	name string
+	// clusterID is nil for a policy that comes before the cluster.
+	clusterID ClusterID
+	grant     func(s *spec.Cluster, cluster string, live []string) (grant, error)
+	// hasGroup says that there may be a dynamic group, of this spec or an earlier one.
+	hasGroup bool
+}
+
+// sighting is what is live beside what is wanted.
+type sighting struct {
+	home          home
+	policy, group *record
+	wanted        grant
+	// early says that the policy must name a cluster, and there is none.
+	early bool
+}
+
+func (s sighting) records() []*record {
+	return slices.DeleteFunc([]*record{s.policy, s.group}, func(r *record) bool { return r == nil })
+}
+
+func (p *policy) Describe() plan.Description {
+	d := plan.Description{Name: p.name}
+	if p.clusterID != nil {
+		d.After = []string{"cluster"}
+	}
+	if g, err := p.grant(p.spec, futureCluster, nil); err == nil {
+		for _, f := range g.fields {
+			d.Initial = append(d.Initial, plan.Field{Path: f.Path, To: f.To})
+		}
+	}
+	return d
+}
+
+func (p *policy) look(ctx context.Context) (s sighting, err error) {
+	cluster := ""
+	if p.clusterID != nil {
+		if cluster, err = p.clusterID(ctx); err != nil && !errors.Is(err, provider.ErrNotFound) {
+			return s, err
+		}
+		s.early = cluster == ""
+	}
+	if s.home, err = p.home(ctx); err != nil {
+		return s, err
+	}
+	if s.policy, err = s.home.policies().find(ctx); err != nil {
+		return s, err
+	}
+	if s.wanted, err = p.grant(p.spec, cmp.Or(cluster, futureCluster), ociapi.Value(s.policy).content); err != nil || !p.hasGroup {
+		return s, err
+	}
+	s.group, err = s.home.groups().find(ctx)
+	// Who needs no dynamic group needs no right to list the tenancy's.
+	if s.wanted.members == "" && ociapi.Denied(err) {
+		err = nil
+	}
+	return s, err
+}
+
+func (p *policy) Read(ctx context.Context) (plan.State, error) {
+	s, err := p.look(ctx)
+	if err != nil {
+		return plan.State{}, ociapi.Explain(err)
+	}
+	if len(s.records()) == 0 {
+		// OCI has no empty policy, so one that grants nothing is whole once its cluster is there.
+		return plan.State{Exists: len(s.wanted.statements) == 0 && !s.early}, nil
+	}
+	state := plan.State{Exists: true}
+	var tags plan.Diff
+	for _, r := range s.records() {
+		state.Ownership = max(state.Ownership, ociapi.Ownership(p.spec, r.tags))
+		if len(tags) == 0 {
+			tags.Compare("tags", plan.Map(ociapi.UserTags(r.tags)), plan.Map(p.spec.Tags), plan.InPlace)
+		}
+	}
+	state.Fields = slices.Concat(s.wanted.fields, tags)
+	switch {
+	case s.early:
+		state.Unfinished = "its cluster is gone, and it must name the new one"
+	case !slices.Equal(ociapi.Value(s.group).content, s.wanted.rule()):
+		state.Unfinished = "its dynamic group is not the one that the spec needs"
+	case s.policy == nil:
+		state.Unfinished = "its policy is missing"
+	case len(s.wanted.fields) == 0 && plan.Set(s.policy.content) != plan.Set(s.wanted.statements):
+		state.Unfinished = "its statements are not those that the spec needs"
+	case slices.ContainsFunc(s.records(), func(r *record) bool { return !r.active }):
+		state.Unfinished = "it is not active"
+	}
+	return state, nil
+}
+
+// rule returns the dynamic group's content, which is nil when no group is needed.
+func (g grant) rule() []string {
+	if g.members == "" {
+		return nil
+	}
+	return []string{g.members}
+}
+
+func (p *policy) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	s, err := p.look(ctx)
+	if err != nil {
+		return ociapi.Explain(err)
+	}
+	step.Update(s.home.name)
+	policy := edit{s.home.policies(), s.policy, s.wanted.statements}
+	group := edit{s.home.groups(), s.group, s.wanted.rule()}
+	switch {
+	case change.Action == plan.Adopt:
+		policy.content, group.content = ociapi.Value(s.policy).content, ociapi.Value(s.group).content
+	case slices.ContainsFunc(s.records(), func(r *record) bool { return ociapi.Ownership(p.spec, r.tags) == plan.Foreign }):
+		return finding.NotOwned.Errorf("%s exists, but tidepool did not make it", s.home.name).Fixf("pass --adopt to take it over").Err()
+	case change.Action == plan.Delete:
+		policy.content, group.content = nil, nil
+	case s.early:
+		return finding.OperationFailed.Errorf("%s must name the cluster %s, which was not found", p.name, p.spec.Name).
+			Fixf("check the spec's name, region and oke.compartment").Err()
+	}
+	// A group is there for as long as a statement names it.
+	edits := []edit{group, policy}
+	if group.content == nil {
+		slices.Reverse(edits)
+	}
+	for _, e := range edits {
+		if err := e.make(ctx, p.tags(e.live, change.Action)); err != nil {
+			return ociapi.Explain(err)
+		}
+	}
+	return nil
+}
+
+func (p *policy) tags(live *record, action plan.Action) map[string]string {
+	tags := ociapi.Retagged(p.spec, ociapi.Value(live).tags)
+	if live != nil && action == plan.Adopt {
+		tags = map[string]string{}
+		maps.Copy(tags, live.tags)
+		if tags[ociapi.ClusterTag] != p.spec.Name {
+			tags[ociapi.ClusterTag], tags[ociapi.AdoptedTag] = p.spec.Name, "true"
+		}
+	}
+	tags[ociapi.PartTag] = p.name
+	return tags
+}
