@@ -5,8 +5,10 @@ package ociapi
 import (
 	"context"
 	"errors"
+	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/oracle/oci-go-sdk/v65/common"
@@ -73,7 +75,12 @@ func (c *Clients) configure(base *common.BaseClient) {
 	base.Configuration.CircuitBreaker = nil
 	base.Configuration.RetryPolicy = retries()
 	if c.endpoint != "" {
-		base.Host = c.endpoint
+		// One address serves every service and region, so it is told which was meant.
+		meant := strings.TrimPrefix(base.Host, "https://")
+		base.Host, base.Interceptor = c.endpoint, func(r *http.Request) error {
+			r.Header.Set("X-Forwarded-Host", meant)
+			return nil
+		}
 	}
 }
 
