@@ -77,7 +77,11 @@ func (o Options) fit(ctx context.Context) (*fitting, error) {
 			return nil, err
 		}
 	}
-	if f.install, err = newInstall(over(f.installed, o.Spec), target); err != nil {
+	settings := over(f.installed, o.Spec)
+	if o.Spec.Autoscaler.Image == "" && settings.Engine() == spec.EngineClusterAutoscaler {
+		settings.Autoscaler.Image = following(settings.Autoscaler.Image, target.Version)
+	}
+	if f.install, err = newInstall(settings, target); err != nil {
 		return nil, err
 	}
 	for _, warning := range f.warnings {

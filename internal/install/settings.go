@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tidepool/tidepool/internal/install/upstream"
 	"github.com/tidepool/tidepool/internal/kube"
 	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/spec"
@@ -67,6 +68,16 @@ func over(installed, stated *spec.Cluster) *spec.Cluster {
 		kept.Autoscaler.Image, kept.Autoscaler.ExtraArgs, kept.Autoscaler.Resources = "", nil, spec.Size{}
 	}
 	return spec.Overlay(&kept, stated)
+}
+
+// following moves an image that the spec no longer states to a new minor. Its repository stays.
+func following(image string, version spec.Version) string {
+	release, err := upstream.For(version)
+	if image == "" || err != nil || !release.CheckImage(image).HasErrors() {
+		return image
+	}
+	tagged, _, _ := strings.Cut(image, "@")
+	return tagged[:strings.LastIndex(tagged, ":")+1] + release.Tag
 }
 
 // settingsOf keeps what reaches the provider and what steers scaling, so that

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	case supervisor.Command:
 		err = local.Supervise(context.Background(), args[2])
 	case "autoscale":
-		err = sayWhoAmI(args[5])
+		err = sayWhoAmI(strings.TrimPrefix(args[4], "--kubeconfig="))
 	default:
 		os.Exit(m.Run())
 	}
