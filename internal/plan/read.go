@@ -96,7 +96,7 @@ func read(ctx context.Context, resources []Resource, teardown bool) (Snapshot, e
 				r.Err = fmt.Errorf("read %s: %w", r.Name, err)
 				return
 			}
-			r.State = state
+			r.State, r.Unwanted = state, r.Unwanted || state.Needless
 		}
 	})
 	return snapshot, nil

@@ -69,7 +69,9 @@ const (
 
 // State is what Read found.
 type State struct {
-	Exists    bool
+	Exists bool
+	// Needless marks a missing resource that would hold nothing, and so is not made.
+	Needless  bool
 	Ownership Ownership
 	// Fields lists the stated fields whose live value differs.
 	Fields []Field

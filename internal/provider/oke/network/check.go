@@ -40,12 +40,7 @@ func (n *Network) CheckLayout(ctx context.Context, layout Layout) (finding.List,
 		}
 	}
 	stated := n.spec.Network.Endpoint
-	found := append(checkPorts(endpoint, workers), checkRoutes(endpoint, workers, stated.Public == nil || *stated.Public)...)
-	if len(stated.Allow) > 0 {
-		found = append(found, finding.UnsupportedField.Errorf("network.endpoint.allow needs security rules, and tidepool changes none in the network of network.id").
-			Fixf("remove it, and limit TCP %d in the rules of the endpoint's subnet", apiPort))
-	}
-	return found, nil
+	return append(checkPorts(endpoint, workers), checkRoutes(endpoint, workers, stated.Public == nil || *stated.Public)...), nil
 }
 
 // unfit tells what a check found from what kept it from looking.

@@ -35,7 +35,7 @@ type grant struct {
 }
 
 // Key lets the compartment's clusters use features.secretsKey. It comes before
-// the cluster, so it cannot name one.
+// the cluster, so it cannot name one. Without a key in the spec, it is left as live.
 func Key(c *ociapi.Clients, s *spec.Cluster) plan.Resource {
 	return &policy{api: c, spec: s, name: KeyName, grant: keyGrant, hasGroup: true}
 }
@@ -51,13 +51,17 @@ func Access(c *ociapi.Clients, s *spec.Cluster, clusterID ClusterID) plan.Resour
 	return &policy{api: c, spec: s, name: AccessName, clusterID: clusterID, grant: accessGrant}
 }
 
-func keyGrant(s *spec.Cluster, _ string, _ []string) (grant, error) {
+func keyGrant(s *spec.Cluster, _ string, live []string) (grant, error) {
 	var w writer
-	return grant{
-		members: fmt.Sprintf("ALL {resource.type='cluster', resource.compartment.id='%s'}", w.compartment(s)),
-		statements: []string{fmt.Sprintf("Allow dynamic-group %s to use keys in %s where target.key.id='%s'",
-			w.name(s, KeyName), w.location(s), w.ocid("features.secretsKey", s.Features.SecretsKey))},
-	}, w.faults.Err()
+	g := grant{statements: live}
+	if key := s.Features.SecretsKey; key != "" {
+		g.statements = []string{fmt.Sprintf("Allow dynamic-group %s to use keys in %s where target.key.id='%s'",
+			w.name(s, KeyName), w.location(s), w.ocid("features.secretsKey", key))}
+	}
+	if len(g.statements) > 0 {
+		g.members = fmt.Sprintf("ALL {resource.type='cluster', resource.compartment.id='%s'}", w.compartment(s))
+	}
+	return g, w.faults.Err()
 }
 
 func autoscalerGrant(s *spec.Cluster, cluster string, _ []string) (grant, error) {
@@ -66,7 +70,7 @@ func autoscalerGrant(s *spec.Cluster, cluster string, _ []string) (grant, error)
 		"read virtual-network-family", "use vnics", "inspect compartments",
 	}
 	if s.Engine() == spec.EngineTidepool {
-		// It finds its cluster by tag and follows work requests. Shapes and console history are in instance-family.
+		// Work requests say why nodes are missing. Shapes and console history are in instance-family.
 		rights = append(rights, "read clusters", "read cluster-work-requests")
 	}
 	var w writer

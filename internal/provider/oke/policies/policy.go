@@ -87,8 +87,8 @@ func (p *policy) Read(ctx context.Context) (plan.State, error) {
 		return plan.State{}, ociapi.Explain(err)
 	}
 	if len(s.records()) == 0 {
-		// OCI has no empty policy, so one that grants nothing is whole once its cluster is there.
-		return plan.State{Exists: len(s.wanted.statements) == 0 && !s.early}, nil
+		// OCI has no empty policy, so one that grants nothing is absent.
+		return plan.State{Needless: len(s.wanted.statements) == 0}, nil
 	}
 	state := plan.State{Exists: true}
 	var tags plan.Diff
