@@ -45,8 +45,9 @@ func (s sighting) records() []*record {
 
 func (p *policy) Describe() plan.Description {
 	d := plan.Description{Name: p.name}
-	if p.clusterID != nil {
-		d.After = []string{"cluster"}
+	// Under manage: autoscaler, the cluster is no resource of the plan.
+	if p.clusterID != nil && p.spec.Manage != spec.ManageAutoscaler {
+		d.After = []string{provider.ClusterResource}
 	}
 	if g, err := p.grant(p.spec, futureCluster, nil); err == nil {
 		for _, f := range g.fields {
