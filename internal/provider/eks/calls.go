@@ -1,0 +1,190 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+)
+
+const (
+	// parallelReads bounds the calls of one listing.
+	parallelReads = 8
+	// lagPatience is how long IAM may take to show a new role to EKS.
+	lagPatience = 2 * time.Minute
+	// busyPatience is how long another update may keep a resource busy.
+	busyPatience = time.Hour
+)
+
+// lagPhrases are what EKS says of a role or principal that it cannot see yet.
+var lagPhrases = []string{
+	"does not exist", "Error in role params", "Role could not be assumed", "invalid principal",
+	"doesn't have the Amazon EKS Managed Policies", "IAM role's policy must include",
+}
+
+// memo keeps answers that do not change. An error is not kept.
+type memo[T any] struct {
+	mu    sync.Mutex
+	known map[string]T
+}
+
+func (m *memo[T]) get(key string, ask func() (T, error)) (T, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if value, ok := m.known[key]; ok {
+		return value, nil
+	}
+	value, err := ask()
+	if err == nil {
+		if m.known == nil {
+			m.known = map[string]T{}
+		}
+		m.known[key] = value
+	}
+	return value, err
+}
+
+func (m *memo[T]) forget() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	clear(m.known)
+}
+
+type pager[Page, Option any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...Option) (Page, error)
+}
+
+// collect returns the items of all pages.
+func collect[Page, Option, Item any](ctx context.Context, pages pager[Page, Option], items func(Page) []Item) ([]Item, error) {
+	var all []Item
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
+}
+
+// patiently repeats a call that EKS has turned down for now, and so has not acted on.
+func patiently(ctx context.Context, call func() error) error {
+	began := time.Now()
+	return provider.Poll(ctx, func(context.Context) (bool, error) {
+		err := call()
+		says := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
+		switch awsapi.Code(err) {
+		case "InvalidParameterException":
+			if slices.ContainsFunc(lagPhrases, says) && time.Since(began) < lagPatience {
+				return false, nil
+			}
+		case "ResourceInUseException":
+			if says("in progress") && time.Since(began) < busyPatience {
+				return false, nil
+			}
+		}
+		return true, err
+	})
+}
+
+// unlessExists drops the error of a creation that an earlier attempt has made.
+func unlessExists(err error) error {
+	if awsapi.Code(err) == "ResourceInUseException" && (strings.Contains(err.Error(), "already exists") || strings.Contains(err.Error(), "already in use")) {
+		return nil
+	}
+	return err
+}
+
+func unlessGone(err error) error {
+	if awsapi.NotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// runUpdate starts an update and waits for its end. of names the node group or
+// add-on that it is about, if any.
+func runUpdate[Out any](ctx context.Context, c *cloud, of eks.DescribeUpdateInput, start func() (Out, error), read func(Out) *ekstypes.Update) error {
+	var out Out
+	if err := patiently(ctx, func() (err error) { out, err = start(); return err }); err != nil {
+		return err
+	}
+	update := read(out)
+	if update == nil {
+		return errors.New("EKS took an update, and did not say how to follow it")
+	}
+	of.Name, of.UpdateId = &c.spec.Name, update.Id
+	err := provider.Poll(ctx, func(ctx context.Context) (bool, error) {
+		now, err := c.api.EKS.DescribeUpdate(ctx, &of)
+		if err != nil {
+			return false, err
+		}
+		update = now.Update
+		return update.Status != ekstypes.UpdateStatusInProgress, nil
+	})
+	if err != nil || update.Status == ekstypes.UpdateStatusSuccessful {
+		return err
+	}
+	lines := []string{fmt.Sprintf("the %s of %s ended as %s", update.Type, aws.ToString(cmp.Or(of.NodegroupName, of.AddonName, of.Name)), update.Status)}
+	fix := "mend the cause, then run apply again"
+	for _, e := range update.Errors {
+		lines = append(lines, quote(string(e.ErrorCode), e.ErrorMessage, e.ResourceIds))
+		fix = cmp.Or(issueCauses[string(e.ErrorCode)].fix, fix)
+	}
+	return finding.NotConverged.Errorf("%s", strings.Join(lines, "\n")).Fixf("%s", fix).Err()
+}
+
+// retag sets and removes tags of an EKS resource, and leaves the others.
+func (c *cloud) retag(ctx context.Context, resourceARN *string, have, set map[string]string, remove ...string) error {
+	if changed := changedIn(have, set); len(changed) > 0 {
+		if _, err := c.api.EKS.TagResource(ctx, &eks.TagResourceInput{ResourceArn: resourceARN, Tags: changed}); err != nil {
+			return err
+		}
+	}
+	remove = slices.DeleteFunc(slices.Clone(remove), func(key string) bool { _, ok := have[key]; return !ok })
+	if len(remove) == 0 {
+		return nil
+	}
+	_, err := c.api.EKS.UntagResource(ctx, &eks.UntagResourceInput{ResourceArn: resourceARN, TagKeys: remove})
+	return err
+}
+
+// changedIn returns the entries of want that have lacks, or holds with another value.
+func changedIn(have, want map[string]string) map[string]string {
+	changed := maps.Clone(want)
+	maps.DeleteFunc(changed, func(key, value string) bool { old, ok := have[key]; return ok && old == value })
+	return changed
+}
+
+// goneFrom returns the keys of have that want lacks.
+func goneFrom(have, want map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(have)), func(key string) bool { _, ok := want[key]; return ok })
+}
+
+func merged(all ...map[string]string) map[string]string {
+	sum := map[string]string{}
+	for _, m := range all {
+		maps.Copy(sum, m)
+	}
+	return sum
+}
+
+func distinct(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+func number(n *int32) int { return int(aws.ToInt32(n)) }
+
+func wire(n int) *int32 { return aws.Int32(int32(min(n, 1<<31-1))) }

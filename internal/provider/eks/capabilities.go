@@ -1,0 +1,40 @@
+package eks
+
+import (
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/provider/attached"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Capabilities says which fields a spec for EKS may state.
+func Capabilities(c *spec.Cluster) check.Capabilities {
+	engines := []spec.Engine{spec.EngineClusterAutoscaler, spec.EngineTidepool}
+	if c.Manage == spec.ManageAutoscaler {
+		caps := attached.Capabilities(spec.EKS)
+		caps.Engines = engines
+		if callsCloud(c) {
+			delete(caps.Refused, "eks.account")
+		}
+		if c.Autoscaler.Identity == "" {
+			delete(caps.Refused, "eks.permissionsBoundary")
+		}
+		if c.Engine() == spec.EngineTidepool {
+			delete(caps.Refused, "pools[].autoRepair")
+		}
+		return caps
+	}
+	return check.Capabilities{
+		Provider: spec.EKS,
+		Required: []string{"region", "pools[].machine"},
+		Engines:  engines,
+		Manages:  []spec.Manage{spec.ManageCluster, spec.ManageAutoscaler},
+		Refused: map[string]string{
+			"pools[].autoUpgrade":             "EKS never upgrades nodes by itself; remove it, and a pool without a version follows the cluster's at each apply",
+			"pools[].upgrade.maxSurge":        "EKS chooses how many extra nodes a roll gets; remove it, or state upgrade.maxUnavailable",
+			"pools[].metadata":                "EC2 has no free instance metadata; remove it, or use tags or labels",
+			"features.verticalPodAutoscaling": "EKS runs no vertical pod autoscaler; remove it, and install one in the cluster",
+			"features.maintenanceWindow":      "EKS has no maintenance window; remove it",
+			"network.podCidr":                 "pods take their addresses from the nodes' subnets; remove it, or widen network.cidr",
+		},
+	}
+}

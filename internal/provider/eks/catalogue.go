@@ -1,0 +1,134 @@
+package eks
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// shape is an instance type, as the catalogue has it. The zero value is an unknown one.
+type shape struct {
+	name                        string
+	cpus, memoryMiB, gpus, pods int
+	arm, spot                   bool
+}
+
+func shapeOf(info ec2types.InstanceTypeInfo) shape {
+	s := shape{
+		name: string(info.InstanceType), pods: spec.DefaultMaxPods,
+		cpus:      number(ptr.Deref(info.VCpuInfo, ec2types.VCpuInfo{}).DefaultVCpus),
+		memoryMiB: int(aws.ToInt64(ptr.Deref(info.MemoryInfo, ec2types.MemoryInfo{}).SizeInMiB)),
+		arm:       slices.Contains(ptr.Deref(info.ProcessorInfo, ec2types.ProcessorInfo{}).SupportedArchitectures, ec2types.ArchitectureTypeArm64),
+		spot:      len(info.SupportedUsageClasses) == 0 || slices.Contains(info.SupportedUsageClasses, ec2types.UsageClassTypeSpot),
+	}
+	for _, gpu := range ptr.Deref(info.GpuInfo, ec2types.GpuInfo{}).Gpus {
+		if strings.EqualFold(aws.ToString(gpu.Manufacturer), "NVIDIA") {
+			s.gpus += number(gpu.Count)
+		}
+	}
+	if s.cpus > 30 {
+		s.pods = 250
+	}
+	if n := info.NetworkInfo; n != nil {
+		interfaces := number(n.MaximumNetworkInterfaces)
+		for _, card := range n.NetworkCards {
+			if number(card.NetworkCardIndex) == number(n.DefaultNetworkCardIndex) {
+				interfaces = number(card.MaximumNetworkInterfaces)
+			}
+		}
+		// Each interface keeps one address, and two pods use the host's network.
+		s.pods = min(s.pods, interfaces*(number(n.Ipv4AddressesPerInterface)-1)+2)
+	}
+	return s
+}
+
+func (s shape) amiType() ekstypes.AMITypes {
+	switch {
+	case s.arm && s.gpus > 0:
+		return ekstypes.AMITypesAl2023Arm64Nvidia
+	case s.arm:
+		return ekstypes.AMITypesAl2023Arm64Standard
+	case s.gpus > 0:
+		return ekstypes.AMITypesAl2023X8664Nvidia
+	}
+	return ekstypes.AMITypesAl2023X8664Standard
+}
+
+func (c *cloud) shape(ctx context.Context, machine string) (shape, error) {
+	if machine == "" {
+		return shape{}, nil
+	}
+	return c.shapes.get(machine, func() (shape, error) {
+		input := &ec2.DescribeInstanceTypesInput{InstanceTypes: []ec2types.InstanceType{ec2types.InstanceType(machine)}}
+		infos, err := collect(ctx, ec2.NewDescribeInstanceTypesPaginator(c.api.EC2, input),
+			func(page *ec2.DescribeInstanceTypesOutput) []ec2types.InstanceTypeInfo { return page.InstanceTypes })
+		if err != nil && !strings.HasPrefix(awsapi.Code(err), "InvalidInstanceType") {
+			return shape{}, err
+		}
+		if len(infos) == 0 {
+			return shape{}, nil
+		}
+		return shapeOf(infos[0]), nil
+	})
+}
+
+func filter(name string, values ...string) []ec2types.Filter {
+	return []ec2types.Filter{{Name: &name, Values: values}}
+}
+
+// offeredIn returns the zones that have an instance type.
+func (c *cloud) offeredIn(ctx context.Context, machine string) ([]string, error) {
+	input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: filter("instance-type", machine)}
+	return collect(ctx, ec2.NewDescribeInstanceTypeOfferingsPaginator(c.api.EC2, input), func(page *ec2.DescribeInstanceTypeOfferingsOutput) (zones []string) {
+		for _, offering := range page.InstanceTypeOfferings {
+			zones = append(zones, aws.ToString(offering.Location))
+		}
+		return zones
+	})
+}
+
+// versions returns the minors that EKS makes clusters of, and the one that it chooses.
+func (c *cloud) versions(ctx context.Context) (offered []spec.Version, usual spec.Version, err error) {
+	infos, err := collect(ctx, eks.NewDescribeClusterVersionsPaginator(c.api.EKS, &eks.DescribeClusterVersionsInput{}),
+		func(page *eks.DescribeClusterVersionsOutput) []ekstypes.ClusterVersionInformation {
+			return page.ClusterVersions
+		})
+	for _, info := range infos {
+		if info.VersionStatus != ekstypes.VersionStatusUnsupported {
+			offered = append(offered, versionOf(info.ClusterVersion))
+		}
+		if info.DefaultVersion {
+			usual = versionOf(info.ClusterVersion)
+		}
+	}
+	return offered, usual, err
+}
+
+// byZone sorts subnets by their zone. One that does not exist is under "".
+func (c *cloud) byZone(ctx context.Context, subnets []string) (map[string][]string, error) {
+	sorted := map[string][]string{}
+	for _, id := range subnets {
+		zone, err := c.zones.get(id, func() (string, error) {
+			out, err := c.api.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: []string{id}})
+			if err != nil || len(out.Subnets) == 0 {
+				return "", unlessGone(err)
+			}
+			return aws.ToString(out.Subnets[0].AvailabilityZone), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		sorted[zone] = append(sorted[zone], id)
+	}
+	return sorted, nil
+}

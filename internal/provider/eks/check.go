@@ -1,0 +1,218 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/provider/eks/network"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const (
+	longestTagValue = 256
+	longestLabel    = 63
+	// mostNodeTags is what is left of an Auto Scaling group's 50 tags for labels and taints.
+	mostNodeTags = 38
+)
+
+var diskTypes = []string{"gp3", "gp2", "standard"}
+
+// Check implements provider.Checker.
+func (w *whole) Check(ctx context.Context) (finding.List, error) {
+	found, err := w.checkLive(ctx)
+	return append(limits(w.spec), found...), awsapi.Explain(err)
+}
+
+// limits returns what EKS would refuse in any account.
+func limits(c *spec.Cluster) finding.List {
+	var found finding.List
+	section := ptr.Deref(c.EKS, spec.EKSSection{})
+	needARN := func(path, value, kind string) {
+		if parsed, err := arn.Parse(value); value != "" && (err != nil || !strings.HasPrefix(parsed.Resource, kind)) {
+			found = append(found, finding.InvalidValue.Errorf("%s is %s, which is not the ARN that EKS needs", path, finding.Quote(value)).
+				Fixf("state the whole ARN, of the form arn:PARTITION:SERVICE:REGION:ACCOUNT:%s…", kind))
+		}
+	}
+	needARN("eks.clusterRole", section.ClusterRole, "role/")
+	needARN("autoscaler.identity", c.Autoscaler.Identity, "role/")
+	needARN("features.secretsKey", c.Features.SecretsKey, "key/")
+	for _, principal := range slices.Concat(c.Access.Admins, c.Access.Viewers) {
+		needARN("a principal in access", principal, "")
+	}
+	if len(encodeDescription(aws.ToString(c.Description))) > longestTagValue {
+		found = append(found, finding.InvalidValue.Errorf("description does not fit the %d characters of the tag that keeps it", longestTagValue).Fixf("shorten it"))
+	}
+	if !ptr.Deref(c.Features.WorkloadIdentity, true) && section.Identity == spec.IdentityPodIdentity {
+		found = append(found, finding.ConflictingFields.Errorf("features.workloadIdentity is false, which removes the agent that eks.identity: %s needs", section.Identity).
+			Fixf("remove one of the two"))
+	}
+	for _, pool := range c.Pools {
+		needARN(fmt.Sprintf("the identity of pool %q", pool.Name), pool.Identity, "role/")
+		found = append(found, poolLimits(pool)...)
+	}
+	return found
+}
+
+func poolLimits(pool spec.Pool) finding.List {
+	var found finding.List
+	refuse := func(what, fix string) {
+		found = append(found, finding.InvalidValue.Errorf("pool %q has %s, which EKS does not take", pool.Name, what).Fixf("%s", fix))
+	}
+	if _, highest := pool.Bounds(); highest < 1 {
+		refuse("a max of 0", "raise max to 1, or remove the pool")
+	}
+	if n := pool.Upgrade.MaxUnavailable; n != nil && (*n < 1 || *n > 100) {
+		refuse(fmt.Sprintf("an upgrade.maxUnavailable of %d", *n), "state 1 to 100; EKS starts new nodes before it drains old ones")
+	}
+	if pool.Disk != nil && pool.Disk.Value()%gibibyte != 0 {
+		refuse("a disk of "+pool.Disk.String(), fmt.Sprintf("state whole gibibytes, such as %dGi", pool.Disk.Value()/gibibyte+1))
+	}
+	if pool.DiskType != "" && pool.ID == "" && !slices.Contains(diskTypes, pool.DiskType) {
+		refuse("the diskType "+finding.Quote(pool.DiskType), "use "+finding.OneOf(diskTypes))
+	}
+	keys := slices.Sorted(maps.Keys(pool.Labels))
+	for _, key := range keys {
+		if pool.Labels[key] == "" {
+			refuse("an empty value for the label "+key, "give it a value, such as \"true\"")
+		}
+	}
+	for _, t := range pool.Taints {
+		keys = append(keys, t.Key)
+	}
+	for _, key := range keys {
+		if len(key) > longestLabel {
+			refuse("the key "+key, fmt.Sprintf("shorten it to %d characters, with its prefix", longestLabel))
+		}
+	}
+	if len(keys) > mostNodeTags {
+		refuse(fmt.Sprintf("%d labels and taints", len(keys)), fmt.Sprintf("keep to %d, as each needs a tag on the Auto Scaling group", mostNodeTags))
+	}
+	return found
+}
+
+func (w *whole) checkLive(ctx context.Context) (finding.List, error) {
+	live, err := w.describeCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var found finding.List
+	version, subnets := w.spec.Kubernetes, w.spec.Network.Subnets
+	if live != nil {
+		version, subnets = cmp.Or(version, versionOf(live.Version)), live.ResourcesVpcConfig.SubnetIds
+	} else if found, err = network.New(w.api, w.spec).Check(ctx); err != nil {
+		return nil, err
+	}
+	if live == nil || versionOf(live.Version).Before(version) {
+		offered, usual, err := w.versions(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if version = cmp.Or(version, usual); version != "" && !slices.Contains(offered, version.Series()) {
+			found = append(found, finding.NotInCatalogue.Errorf("EKS does not offer Kubernetes %s in %s", version.Series(), w.spec.Region).
+				Fixf("set kubernetes to %s", finding.OneOf(offered)))
+		}
+	}
+	sets, err := w.readSets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, pool := range w.spec.Pools {
+		mine := setsOf(sets, &pool)
+		if len(mine) == 0 && pool.ID != "" {
+			found = append(found, finding.InvalidValue.Errorf("pool %q has the id %s, and the cluster has no such node group to take over", pool.Name, finding.Quote(pool.ID)).
+				Fixf("state the name of a managed node group or of its Auto Scaling group, or remove id to make a new pool"))
+		}
+		if len(mine) == 0 && pool.Kubernetes != "" && pool.Kubernetes.Minor() != version.Minor() {
+			found = append(found, finding.NotInCatalogue.Errorf("pool %q states Kubernetes %s, and EKS makes a node group only at the cluster's %s", pool.Name, pool.Kubernetes, version).
+				Fixf("remove the pool's kubernetes; it can hold a pool back at a later upgrade"))
+		}
+		faults, err := w.checkPool(ctx, pool, mine, subnets)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, faults...)
+	}
+	return found, nil
+}
+
+// checkPool holds a pool against the catalogue. subnets is empty when the network is still to be made.
+func (w *whole) checkPool(ctx context.Context, pool spec.Pool, live []groupSet, subnets []string) (finding.List, error) {
+	machine, err := w.shape(ctx, pool.Machine)
+	if err != nil {
+		return nil, err
+	}
+	if machine.name == "" {
+		return finding.List{finding.NotInCatalogue.Errorf("pool %q has the machine %s, which EC2 does not offer in %s", pool.Name, finding.Quote(pool.Machine), w.spec.Region).
+			Fixf("choose one that aws ec2 describe-instance-types lists, such as m6i.xlarge")}, nil
+	}
+	found := checkShape(pool, machine)
+	zones := w.spec.ZonesOf(&pool)
+	if len(live) > 0 {
+		// What runs already needs no offer.
+		have := live[len(live)-1].readBack(&pool)
+		if len(zones) == 0 {
+			zones = have.Zones
+		}
+		if have.Machine == pool.Machine && within(zones, have.Zones) && within(pool.Subnets, have.Subnets) {
+			return found, nil
+		}
+	} else if pool.Zones = zones; len(subnets)+len(pool.Subnets) > 0 {
+		places, err := w.placement(ctx, pool, subnets)
+		if fault := new(finding.Error); errors.As(err, &fault) {
+			return append(found, fault.Findings...), nil
+		} else if err != nil {
+			return nil, err
+		}
+		zones = slices.Sorted(maps.Keys(places))
+	}
+	offered, err := w.offeredIn(ctx, pool.Machine)
+	if err != nil {
+		return nil, err
+	}
+	for _, zone := range zones {
+		if !slices.Contains(offered, zone) {
+			found = append(found, finding.NotInCatalogue.Errorf("pool %q has the machine %s, which zone %s does not offer", pool.Name, pool.Machine, zone).
+				Fixf("choose another machine, or give the pool zones that have this one: %s", cmp.Or(strings.Join(distinct(offered), ", "), "none does")))
+		}
+	}
+	if _, highest := pool.Bounds(); highest > 0 && highest < len(zones) {
+		found = append(found, finding.ConflictingFields.Warnf("pool %q has %d zones and a max of %d, so only %d of the zones get a node group", pool.Name, len(zones), highest, highest).
+			Fixf("raise max to %d, or give the pool fewer zones", len(zones)))
+	}
+	return found, nil
+}
+
+// checkShape holds the sizes that a pool states for simulate against the real ones.
+func checkShape(pool spec.Pool, machine shape) finding.List {
+	var found finding.List
+	differs := func(field, real string) {
+		found = append(found, finding.ConflictingFields.Errorf("pool %q states another %s than the %s that a %s has", pool.Name, field, real, machine.name).
+			Fixf("write %s: %s, or remove it; on EKS the machine sets the size", field, real))
+	}
+	if pool.CPU != nil && pool.CPU.MilliValue() != int64(machine.cpus)*1000 {
+		differs("cpu", strconv.Itoa(machine.cpus))
+	}
+	if memory := resource.NewQuantity(int64(machine.memoryMiB)<<20, resource.BinarySI); pool.Memory != nil && !pool.Memory.Equal(*memory) {
+		differs("memory", memory.String())
+	}
+	if pool.GPUs != nil && *pool.GPUs != machine.gpus {
+		differs("gpus", strconv.Itoa(machine.gpus))
+	}
+	if aws.ToBool(pool.Spot) && !machine.spot {
+		found = append(found, finding.NotInCatalogue.Errorf("pool %q is spot, and EC2 sells no %s that way", pool.Name, machine.name).Fixf("choose another machine, or remove spot"))
+	}
+	return found
+}

@@ -1,0 +1,155 @@
+package eks
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const (
+	descriptionTag = "tidepool.dev/description"
+	encodedPrefix  = "base64:"
+	everywhere     = "0.0.0.0/0"
+)
+
+// tagText is what AWS takes in a tag.
+var tagText = regexp.MustCompile(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]*$`)
+
+// cluster is the resource for the control plane.
+type cluster struct{ *whole }
+
+func (c cluster) Describe() plan.Description {
+	fields := diffCluster(&spec.Cluster{}, c.spec)
+	for i := range fields {
+		fields[i].Effect, fields[i].Why = plan.InPlace, ""
+	}
+	return plan.Description{Name: provider.ClusterResource, Initial: fields, Billing: "an EKS control plane, by the hour"}
+}
+
+func (c cluster) Read(ctx context.Context) (plan.State, error) {
+	live, err := c.describeCluster(ctx)
+	if live == nil {
+		return plan.State{}, err
+	}
+	state := plan.State{Exists: true, Ownership: awsapi.Ownership(c.spec, live.Tags), Dormant: !serving(live)}
+	if aws.ToBool(live.DeletionProtection) {
+		state.Protected = "deletionProtection is on"
+	}
+	switch live.Status {
+	case ekstypes.ClusterStatusActive:
+	case ekstypes.ClusterStatusFailed, ekstypes.ClusterStatusDeleting:
+		state.Unfinished = fmt.Sprintf("it is %s, and is made anew", live.Status)
+		return state, nil
+	default:
+		state.Unfinished = fmt.Sprintf("it is still %s", live.Status)
+	}
+	state.Fields = diffCluster(clusterSpec(live), c.spec)
+	return state, nil
+}
+
+func versionOf(text *string) spec.Version { return spec.Version(aws.ToString(text)) }
+
+// series returns the minor that EKS is asked for, or nil to leave that to EKS.
+func series(v spec.Version) *string {
+	if v == "" {
+		return nil
+	}
+	return aws.String(string(v.Series()))
+}
+
+// encodeDescription keeps free text within the alphabet of a tag.
+func encodeDescription(text string) string {
+	if tagText.MatchString(text) && !strings.HasPrefix(text, encodedPrefix) {
+		return text
+	}
+	return encodedPrefix + base64.StdEncoding.EncodeToString([]byte(text))
+}
+
+func decodeDescription(value string) string {
+	if encoded, ok := strings.CutPrefix(value, encodedPrefix); ok {
+		if text, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			return string(text)
+		}
+	}
+	return value
+}
+
+// clusterSpec reads the control plane's fields back.
+func clusterSpec(live *ekstypes.Cluster) *spec.Cluster {
+	vpc := live.ResourcesVpcConfig
+	c := &spec.Cluster{
+		Kubernetes:         versionOf(live.Version),
+		Tags:               awsapi.UserTags(live.Tags),
+		DeletionProtection: aws.Bool(aws.ToBool(live.DeletionProtection)),
+		EKS:                &spec.EKSSection{ClusterRole: aws.ToString(live.RoleArn)},
+		Network: spec.Network{
+			ID: aws.ToString(vpc.VpcId), Subnets: vpc.SubnetIds,
+			Endpoint: spec.Endpoint{Public: aws.Bool(vpc.EndpointPublicAccess), Allow: vpc.PublicAccessCidrs},
+		},
+	}
+	if value := live.Tags[descriptionTag]; value != "" {
+		c.Description = aws.String(decodeDescription(value))
+	}
+	if live.KubernetesNetworkConfig != nil {
+		c.Network.ServiceCIDR = aws.ToString(live.KubernetesNetworkConfig.ServiceIpv4Cidr)
+	}
+	for _, config := range live.EncryptionConfig {
+		if config.Provider != nil {
+			c.Features.SecretsKey = aws.ToString(config.Provider.KeyArn)
+		}
+	}
+	return c
+}
+
+// allowed returns the stated ranges as EKS keeps them: no limit is one range of everything.
+func allowed(e spec.Endpoint) []string {
+	if e.Allow != nil && len(e.Allow) == 0 && ptr.Deref(e.Public, true) {
+		return []string{everywhere}
+	}
+	if len(e.Allow) == 0 {
+		return nil
+	}
+	return e.Allow
+}
+
+func diffCluster(live, stated *spec.Cluster) plan.Diff {
+	var d plan.Diff
+	fixed := func(path string, live, stated plan.Value) {
+		before := len(d)
+		if d.Compare(path, live, stated, plan.Refused); len(d) > before {
+			d[before].Why = "EKS fixes this once it is set; state the live value, omit the field, or make a new cluster"
+		}
+	}
+	role := func(c *spec.Cluster) plan.Value { return plan.Text(ptr.Deref(c.EKS, spec.EKSSection{}).ClusterRole) }
+	provider.CompareVersion(&d, "kubernetes", live.Kubernetes, stated.Kubernetes, false, plan.InPlace)
+	d.Compare("description", plan.Scalar(live.Description), plan.Scalar(stated.Description), plan.InPlace)
+	if !maps.Equal(live.Tags, stated.Tags) {
+		d.Compare("tags", plan.Map(live.Tags), plan.Map(stated.Tags), plan.InPlace)
+	}
+	d.Compare("deletionProtection", plan.Scalar(live.DeletionProtection), plan.Scalar(stated.DeletionProtection), plan.InPlace)
+	have, want := live.Network, stated.Network
+	d.Compare("network.endpoint.public", plan.Scalar(have.Endpoint.Public), plan.Scalar(want.Endpoint.Public), plan.InPlace)
+	d.Compare("network.endpoint.allow", plan.Set(have.Endpoint.Allow), plan.Set(allowed(want.Endpoint)), plan.InPlace)
+	fixed("network.id", plan.Text(have.ID), plan.Text(want.ID))
+	fixed("network.subnets", plan.Set(have.Subnets), plan.Set(want.Subnets))
+	fixed("network.serviceCidr", plan.Text(have.ServiceCIDR), plan.Text(want.ServiceCIDR))
+	fixed("eks.clusterRole", role(live), role(stated))
+	if live.Features.SecretsKey == "" {
+		d.Compare("features.secretsKey", "", plan.Text(stated.Features.SecretsKey), plan.InPlace)
+	} else {
+		fixed("features.secretsKey", plan.Text(live.Features.SecretsKey), plan.Text(stated.Features.SecretsKey))
+	}
+	return d
+}

@@ -1,0 +1,227 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/provider/eks/network"
+	"github.com/tidepool/tidepool/internal/provider/eks/roles"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+func (c cluster) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	live, err := c.settle(ctx, step)
+	switch {
+	case err != nil:
+		return err
+	case live == nil && change.Action == plan.Delete:
+		return nil
+	case live == nil && change.Action == plan.Adopt:
+		return fmt.Errorf("adopt EKS cluster %q: %w", c.spec.Name, provider.ErrNotFound)
+	case live == nil:
+		return c.create(ctx, step)
+	case change.Action == plan.Adopt:
+		return c.retag(ctx, live.Arn, live.Tags, map[string]string{awsapi.ClusterTag: c.spec.Name, awsapi.AdoptedTag: "true"})
+	case awsapi.Ownership(c.spec, live.Tags) == plan.Foreign:
+		return c.foreign()
+	case change.Action == plan.Delete:
+		return c.remove(ctx, step)
+	case live.Status != ekstypes.ClusterStatusFailed:
+		return c.update(ctx, live, step)
+	case !c.owns(live):
+		return c.failed(live)
+	}
+	if err := c.remove(ctx, step); err != nil {
+		return err
+	}
+	return c.create(ctx, step)
+}
+
+func (c cluster) foreign() error {
+	return finding.NotOwned.Errorf("EKS cluster %q exists, but tidepool did not make it", c.spec.Name).
+		Fixf("pass --adopt to take it over, or choose another name in the spec").Err()
+}
+
+func (c cluster) failed(live *ekstypes.Cluster) error {
+	lines, fix := []string{fmt.Sprintf("EKS cluster %q has failed", c.spec.Name)}, "see the cluster in the AWS console, then run apply again"
+	for _, issue := range ptr.Deref(live.Health, ekstypes.ClusterHealth{}).Issues {
+		lines = append(lines, quote(string(issue.Code), issue.Message, issue.ResourceIds))
+		fix = cmp.Or(issueCauses[string(issue.Code)].fix, fix)
+	}
+	return finding.NotConverged.Errorf("%s", strings.Join(lines, "\n")).Fixf("%s", fix).Err()
+}
+
+// settle waits until the cluster is active, failed or gone.
+func (c cluster) settle(ctx context.Context, step progress.Step) (live *ekstypes.Cluster, err error) {
+	err = provider.Poll(ctx, func(ctx context.Context) (done bool, err error) {
+		if live, err = c.describeCluster(ctx); live == nil || live.Status == ekstypes.ClusterStatusActive || live.Status == ekstypes.ClusterStatusFailed {
+			return true, err
+		}
+		step.Update("the control plane is " + string(live.Status))
+		return false, nil
+	})
+	return live, err
+}
+
+func secretsUnder(key string) []ekstypes.EncryptionConfig {
+	if key == "" {
+		return nil
+	}
+	return []ekstypes.EncryptionConfig{{Resources: []string{"secrets"}, Provider: &ekstypes.Provider{KeyArn: &key}}}
+}
+
+func (c cluster) create(ctx context.Context, step progress.Step) error {
+	caller, err := c.caller(ctx)
+	if err != nil {
+		return err
+	}
+	layout, err := network.New(c.api, c.spec).Layout(ctx)
+	if err != nil {
+		return err
+	}
+	stated := c.spec.Network
+	input := eks.CreateClusterInput{
+		Name: &c.spec.Name, Version: series(c.spec.Kubernetes), Tags: awsapi.Tags(c.spec),
+		RoleArn:      aws.String(cmp.Or(c.section().ClusterRole, roles.Cluster(c.api, c.spec, caller).ARN())),
+		AccessConfig: &ekstypes.CreateAccessConfigRequest{AuthenticationMode: ekstypes.AuthenticationModeApi, BootstrapClusterCreatorAdminPermissions: aws.Bool(true)},
+		// Nodes use the private address, so that no limit on the public one shuts them out.
+		ResourcesVpcConfig: &ekstypes.VpcConfigRequest{
+			EndpointPrivateAccess: aws.Bool(true), EndpointPublicAccess: aws.Bool(ptr.Deref(stated.Endpoint.Public, true)),
+			PublicAccessCidrs: allowed(stated.Endpoint),
+		},
+		DeletionProtection: c.spec.DeletionProtection,
+		EncryptionConfig:   secretsUnder(c.spec.Features.SecretsKey),
+	}
+	for _, subnet := range layout.Subnets {
+		input.ResourcesVpcConfig.SubnetIds = append(input.ResourcesVpcConfig.SubnetIds, subnet.ID)
+	}
+	if stated.ServiceCIDR != "" {
+		input.KubernetesNetworkConfig = &ekstypes.KubernetesNetworkConfigRequest{ServiceIpv4Cidr: &stated.ServiceCIDR}
+	}
+	if text := aws.ToString(c.spec.Description); text != "" {
+		input.Tags[descriptionTag] = encodeDescription(text)
+	}
+	err = patiently(ctx, func() error {
+		attempt := input
+		_, err := c.api.EKS.CreateCluster(ctx, &attempt)
+		return unlessExists(err)
+	})
+	if err != nil {
+		return err
+	}
+	c.configs.forget()
+	switch live, err := c.settle(ctx, step); {
+	case err != nil:
+		return err
+	case live == nil:
+		return fmt.Errorf("EKS cluster %q went away while it was being made", c.spec.Name)
+	case !c.owns(live):
+		return c.foreign()
+	case live.Status == ekstypes.ClusterStatusFailed:
+		return c.failed(live)
+	}
+	return nil
+}
+
+// update makes one kind of change at a time, as EKS demands.
+func (c cluster) update(ctx context.Context, live *ekstypes.Cluster, step progress.Step) error {
+	have := clusterSpec(live)
+	fields := diffCluster(have, c.spec)
+	differs := func(prefix string) bool {
+		return slices.ContainsFunc(fields, func(f plan.Field) bool { return f.Effect != plan.Refused && strings.HasPrefix(f.Path, prefix) })
+	}
+	if err := c.updateTags(ctx, live, have); err != nil {
+		return err
+	}
+	if differs("deletionProtection") {
+		if err := c.configure(ctx, eks.UpdateClusterConfigInput{DeletionProtection: c.spec.DeletionProtection}); err != nil {
+			return err
+		}
+	}
+	if stated := c.spec.Network.Endpoint; differs("network.endpoint.") {
+		step.Update("changing who can reach the API")
+		vpc := &ekstypes.VpcConfigRequest{
+			EndpointPrivateAccess: aws.Bool(true), EndpointPublicAccess: cmp.Or(stated.Public, have.Network.Endpoint.Public),
+			PublicAccessCidrs: allowed(stated),
+		}
+		if err := c.configure(ctx, eks.UpdateClusterConfigInput{ResourcesVpcConfig: vpc}); err != nil {
+			return err
+		}
+	}
+	if differs("features.secretsKey") {
+		step.Update("encrypting Secrets")
+		err := runUpdate(ctx, c.cloud, eks.DescribeUpdateInput{}, func() (*eks.AssociateEncryptionConfigOutput, error) {
+			return c.api.EKS.AssociateEncryptionConfig(ctx, &eks.AssociateEncryptionConfigInput{ClusterName: &c.spec.Name, EncryptionConfig: secretsUnder(c.spec.Features.SecretsKey)})
+		}, func(out *eks.AssociateEncryptionConfigOutput) *ekstypes.Update { return out.Update })
+		if err != nil {
+			return err
+		}
+	}
+	if differs("kubernetes") {
+		step.Update(fmt.Sprintf("upgrading the control plane to %s", c.spec.Kubernetes.Series()))
+		err := runUpdate(ctx, c.cloud, eks.DescribeUpdateInput{}, func() (*eks.UpdateClusterVersionOutput, error) {
+			return c.api.EKS.UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: &c.spec.Name, Version: series(c.spec.Kubernetes)})
+		}, func(out *eks.UpdateClusterVersionOutput) *ekstypes.Update { return out.Update })
+		if err != nil {
+			return err
+		}
+	}
+	_, err := c.settle(ctx, step)
+	return err
+}
+
+func (c cluster) updateTags(ctx context.Context, live *ekstypes.Cluster, have *spec.Cluster) error {
+	set := merged(c.spec.Tags)
+	var remove []string
+	if c.spec.Tags != nil {
+		remove = goneFrom(have.Tags, c.spec.Tags)
+	}
+	if text := c.spec.Description; text != nil && *text == "" {
+		remove = append(remove, descriptionTag)
+	} else if text != nil {
+		set[descriptionTag] = encodeDescription(*text)
+	}
+	return c.retag(ctx, live.Arn, live.Tags, set, remove...)
+}
+
+func (c cluster) configure(ctx context.Context, input eks.UpdateClusterConfigInput) error {
+	input.Name = &c.spec.Name
+	return runUpdate(ctx, c.cloud, eks.DescribeUpdateInput{}, func() (*eks.UpdateClusterConfigOutput, error) {
+		attempt := input
+		return c.api.EKS.UpdateClusterConfig(ctx, &attempt)
+	}, func(out *eks.UpdateClusterConfigOutput) *ekstypes.Update { return out.Update })
+}
+
+func (c cluster) remove(ctx context.Context, step progress.Step) error {
+	refusal := patiently(ctx, func() error {
+		_, err := c.api.EKS.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: &c.spec.Name})
+		return unlessGone(err)
+	})
+	c.configs.forget()
+	// A repeated call may be refused because the first one took.
+	live, err := c.settle(ctx, step)
+	switch {
+	case err != nil || live == nil:
+		return err
+	case awsapi.Code(refusal) == "ResourceInUseException":
+		return finding.DeletionBlocked.Errorf("EKS cluster %q cannot be deleted\n%v", c.spec.Name, refusal).
+			Fixf("delete the node groups and Fargate profiles that were made elsewhere, then run destroy again").Err()
+	case refusal != nil:
+		return refusal
+	}
+	return finding.DeletionBlocked.Errorf("EKS took the deletion of cluster %q, which is now %s", c.spec.Name, live.Status).
+		Fixf("see the cluster in the AWS console, then run destroy again").Err()
+}

@@ -1,0 +1,149 @@
+// Package eks is the provider for Amazon EKS: the cluster, its access entries and
+// add-ons, and pools as one managed node group a zone.
+package eks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/attached"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/provider/eks/roles"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// cloud is what both values of manage share: the clients, the caller and the Scaler.
+type cloud struct {
+	api      *awsapi.Clients
+	spec     *spec.Cluster
+	progress progress.Reporter
+	getenv   func(string) string
+
+	callers   memo[*sts.GetCallerIdentityOutput]
+	shapes    memo[shape]
+	zones     memo[string]
+	templates memo[launchTemplate]
+	configs   memo[*rest.Config]
+	consoles  consoles
+}
+
+// Open returns the provider for a spec. It calls nothing.
+func Open(o provider.Options) (provider.Provider, error) {
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	if o.Progress == nil {
+		o.Progress = progress.Discard{}
+	}
+	if !callsCloud(o.Spec) {
+		return attached.Open(o)
+	}
+	api, err := awsapi.New(context.Background(), o.Spec.Region)
+	if err != nil {
+		return nil, err
+	}
+	c := &cloud{api: api, spec: o.Spec, progress: o.Progress, getenv: o.Getenv}
+	if o.Spec.Manage == spec.ManageAutoscaler {
+		return openGuest(c, o)
+	}
+	return &whole{cloud: c}, nil
+}
+
+// callsCloud is false for an install of the Cluster Autoscaler under an identity that exists.
+func callsCloud(c *spec.Cluster) bool {
+	return c.Manage != spec.ManageAutoscaler || c.Autoscaler.Identity == "" || c.Engine() != spec.EngineClusterAutoscaler
+}
+
+func (c *cloud) section() spec.EKSSection { return ptr.Deref(c.spec.EKS, spec.EKSSection{}) }
+
+// identity returns who is calling, and fails for another account than the spec names.
+func (c *cloud) identity(ctx context.Context) (*sts.GetCallerIdentityOutput, error) {
+	who, err := c.callers.get("", func() (*sts.GetCallerIdentityOutput, error) {
+		return c.api.STS.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	})
+	if err != nil {
+		return nil, awsapi.Explain(err)
+	}
+	if stated := c.section().Account; stated != "" && stated != aws.ToString(who.Account) {
+		return nil, finding.WrongAccount.Errorf("the spec is for AWS account %s, and the credentials are for %s\nthe caller is %s", stated, aws.ToString(who.Account), aws.ToString(who.Arn)).
+			Fixf("choose other credentials, as with AWS_PROFILE, or correct eks.account").Err()
+	}
+	return who, nil
+}
+
+func (c *cloud) caller(ctx context.Context) (roles.Caller, error) {
+	who, err := c.identity(ctx)
+	if err != nil {
+		return roles.Caller{}, err
+	}
+	parsed, err := arn.Parse(aws.ToString(who.Arn))
+	if err != nil {
+		return roles.Caller{}, fmt.Errorf("read the caller's ARN: %w", err)
+	}
+	return roles.Caller{Partition: parsed.Partition, Account: aws.ToString(who.Account)}, nil
+}
+
+func (c *cloud) Account(ctx context.Context) (provider.Account, error) {
+	who, err := c.identity(ctx)
+	if err != nil {
+		return provider.Account{}, err
+	}
+	return provider.Account{ID: aws.ToString(who.Account), Caller: aws.ToString(who.Arn)}, nil
+}
+
+// autoscalerRole returns the ARN of the role that the autoscaler acts as.
+func (c *cloud) autoscalerRole(ctx context.Context) (string, error) {
+	if stated := c.spec.Autoscaler.Identity; stated != "" {
+		return stated, nil
+	}
+	caller, err := c.caller(ctx)
+	if err != nil {
+		return "", err
+	}
+	return roles.Autoscaler(c.api, c.spec, caller).ARN(), nil
+}
+
+// describeCluster returns nil when the cluster does not exist.
+func (c *cloud) describeCluster(ctx context.Context) (*ekstypes.Cluster, error) {
+	out, err := c.api.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &c.spec.Name})
+	if awsapi.NotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, awsapi.Explain(err)
+	}
+	out.Cluster.ResourcesVpcConfig = cmp.Or(out.Cluster.ResourcesVpcConfig, &ekstypes.VpcConfigResponse{})
+	return out.Cluster, nil
+}
+
+// liveCluster is describeCluster for those that cannot do without one.
+func (c *cloud) liveCluster(ctx context.Context) (*ekstypes.Cluster, error) {
+	live, err := c.describeCluster(ctx)
+	if err == nil && live == nil {
+		err = fmt.Errorf("EKS cluster %q in %s: %w", c.spec.Name, c.spec.Region, provider.ErrNotFound)
+	}
+	return live, err
+}
+
+// serving reports whether the cluster has an API server.
+func serving(live *ekstypes.Cluster) bool {
+	return live != nil && (live.Status == ekstypes.ClusterStatusActive || live.Status == ekstypes.ClusterStatusUpdating)
+}
+
+func (c *cloud) owns(live *ekstypes.Cluster) bool {
+	return awsapi.Ownership(c.spec, live.Tags) == plan.Owned
+}

@@ -1,0 +1,229 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+var poolFields = map[string]plan.Effect{
+	"machine":                plan.Replaces,
+	"disk":                   plan.Replaces,
+	"diskType":               plan.Replaces,
+	"maxPods":                plan.Replaces,
+	"zones":                  plan.Replaces,
+	"subnets":                plan.Replaces,
+	"spot":                   plan.Replaces,
+	"identity":               plan.Replaces,
+	"kubernetes":             plan.Disrupts,
+	"min":                    plan.InPlace,
+	"max":                    plan.InPlace,
+	"labels":                 plan.InPlace,
+	"taints":                 plan.InPlace,
+	"autoRepair":             plan.InPlace,
+	"upgrade.maxUnavailable": plan.InPlace,
+}
+
+var taintEffects = map[corev1.TaintEffect]ekstypes.TaintEffect{
+	corev1.TaintEffectNoSchedule:       ekstypes.TaintEffectNoSchedule,
+	corev1.TaintEffectNoExecute:        ekstypes.TaintEffectNoExecute,
+	corev1.TaintEffectPreferNoSchedule: ekstypes.TaintEffectPreferNoSchedule,
+}
+
+// poolDriver translates between a spec's pools and sets of node groups.
+type poolDriver struct {
+	*cloud
+	// nodeRole is for pools that state no identity.
+	nodeRole string
+}
+
+// cloudName leaves room for a zone in the 63 characters of a node group's name.
+func cloudName(pool, hash string) string {
+	const longest = 32
+	if len(pool) > longest {
+		sum := sha256.Sum256([]byte(pool))
+		pool = fmt.Sprintf("%s%x", pool[:longest-4], sum[:2])
+	}
+	return pool + "-" + hash
+}
+
+func poolBilling(pool spec.Pool) string { return pool.Machine + " instances and their disks" }
+
+func (d poolDriver) ListPools(ctx context.Context) ([]provider.LivePool, error) {
+	sets, err := d.readSets(ctx)
+	var pools []provider.LivePool
+	for _, set := range sets {
+		live := provider.LivePool{CloudName: set[0].set(), Pool: set.readBack(d.spec.Pool(set[0].pool)), Ownership: set[0].ownership, Created: set.created()}
+		for _, g := range set {
+			live.Groups, live.Size = append(live.Groups, g.id), live.Size+g.target()
+		}
+		live.Unfinished, live.UnfinishedEffect = d.unfinished(set, live.Pool)
+		pools = append(pools, live)
+	}
+	return pools, err
+}
+
+func (g *group) labels() map[string]string {
+	labels := maps.Clone(g.Labels)
+	if delete(labels, spec.PoolLabel); len(labels) == 0 {
+		return nil
+	}
+	return labels
+}
+
+func (g *group) taints() []spec.Taint {
+	var taints []spec.Taint
+	for _, t := range g.Taints {
+		for effect, theirs := range taintEffects {
+			if theirs == t.Effect {
+				taints = append(taints, spec.Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: effect})
+			}
+		}
+	}
+	return taints
+}
+
+func (g *group) repairs() bool {
+	return g.NodeRepairConfig != nil && aws.ToBool(g.NodeRepairConfig.Enabled)
+}
+
+// maxUnavailable is nil for a group that states a percentage.
+func (g *group) maxUnavailable() *int {
+	if g.UpdateConfig == nil || g.UpdateConfig.MaxUnavailable == nil {
+		return nil
+	}
+	return ptr.To(number(g.UpdateConfig.MaxUnavailable))
+}
+
+func within[T comparable](part, whole []T) bool {
+	return !slices.ContainsFunc(part, func(item T) bool { return !slices.Contains(whole, item) })
+}
+
+// odd returns the first group that differs from the spec, so that drift in one
+// zone shows, or else the first group.
+func (s groupSet) odd(differs func(*group) bool) *group {
+	return s[max(slices.IndexFunc(s, differs), 0)]
+}
+
+// readBack returns the pool that the groups are. stated may be nil.
+func (s groupSet) readBack(stated *spec.Pool) spec.Pool {
+	first, want := s[0], ptr.Deref(stated, spec.Pool{})
+	pool := spec.Pool{
+		Name: first.pool, Machine: first.machine(), Identity: aws.ToString(first.NodeRole), Kubernetes: versionOf(first.Version),
+		Disk: resource.NewQuantity(int64(first.diskGiB())*gibibyte, resource.BinarySI), DiskType: first.template.diskType,
+		Spot:   aws.Bool(first.CapacityType == ekstypes.CapacityTypesSpot),
+		Labels: s.odd(func(g *group) bool { return want.Labels != nil && !maps.Equal(g.labels(), want.Labels) }).labels(),
+		Taints: s.odd(func(g *group) bool {
+			return want.Taints != nil && (!within(g.taints(), want.Taints) || !within(want.Taints, g.taints()))
+		}).taints(),
+		AutoRepair: aws.Bool(s.odd(func(g *group) bool { return want.AutoRepair != nil && g.repairs() != *want.AutoRepair }).repairs()),
+	}
+	pool.Upgrade.MaxUnavailable = s.odd(func(g *group) bool {
+		return want.Upgrade.MaxUnavailable != nil && !ptr.Equal(g.maxUnavailable(), want.Upgrade.MaxUnavailable)
+	}).maxUnavailable()
+	if first.ownership != plan.Owned {
+		pool.ID = first.asgName()
+	}
+	// A limit that only follows from the machine must not pass to a successor of another size.
+	if first.template.maxPods > 0 || ptr.Deref(want.MaxPods, 0) == first.maxPods() {
+		pool.MaxPods = ptr.To(first.maxPods())
+	}
+	lowest, highest := 0, 0
+	for _, g := range s {
+		least, most := g.bounds()
+		lowest, highest = lowest+least, highest+most
+		pool.Zones, pool.Subnets = append(pool.Zones, g.zones...), append(pool.Subnets, g.Subnets...)
+		if versionOf(g.Version).Before(pool.Kubernetes) {
+			pool.Kubernetes = versionOf(g.Version)
+		}
+	}
+	tagged := s.odd(func(g *group) bool {
+		return want.Min != nil && g.Tags[minTag] != "" && g.Tags[minTag] != strconv.Itoa(*want.Min)
+	})
+	if kept, err := strconv.Atoi(cmp.Or(tagged.Tags[minTag], s.tag(minTag))); err == nil {
+		lowest = kept
+	}
+	pool.Min, pool.Max, pool.Zones = &lowest, &highest, distinct(pool.Zones)
+	if all := strings.Fields(s.tag(zonesTag)); len(all) > len(pool.Zones) && within(pool.Zones, all) {
+		// The zones without a group have no object to read their subnets from.
+		if pool.Zones = all; want.Subnets != nil && within(pool.Subnets, want.Subnets) {
+			pool.Subnets = want.Subnets
+		}
+	}
+	return pool
+}
+
+// minInTag reports whether the groups of a pool that tidepool made have no min of their own.
+func (c *cloud) minInTag() bool { return c.spec.Engine() == spec.EngineTidepool }
+
+// unfinished says what a pool needs although none of its fields may differ.
+func (d poolDriver) unfinished(s groupSet, pool spec.Pool) (string, plan.Effect) {
+	owned := s[0].ownership == plan.Owned
+	if s[0].ownership == plan.Foreign {
+		return "", plan.InPlace
+	}
+	if s.tag(creatingTag) != "" {
+		return "its creation has not finished", plan.InPlace
+	}
+	if owned && len(s) < min(len(pool.Zones), *pool.Max) {
+		return "one of its zones has no node group", plan.InPlace
+	}
+	for _, g := range s {
+		if owned && d.spec.Tags != nil && g.template.tags != nil && !maps.Equal(awsapi.UserTags(g.template.tags), d.spec.Tags) {
+			return "its machines are replaced by ones with the spec's tags", plan.Disrupts
+		}
+	}
+	for _, g := range s {
+		lowest, _ := g.bounds()
+		switch _, tagged := g.Tags[minTag]; {
+		case g.Status != ekstypes.NodegroupStatusActive && g.Status != ekstypes.NodegroupStatusDegraded:
+			return fmt.Sprintf("node group %s is %s", g.id, g.Status), plan.InPlace
+		case owned && g.Labels[spec.PoolLabel] != g.pool:
+			return fmt.Sprintf("node group %s lacks the label %s", g.id, spec.PoolLabel), plan.InPlace
+		case owned && (tagged != d.minInTag() || (tagged && lowest > 0)):
+			return "its min is kept as another engine needs it", plan.InPlace
+		case g.asg != nil && (len(changedIn(g.asgTags(), d.discoveryTags(g))) > 0 || len(d.staleTags(g)) > 0):
+			return fmt.Sprintf("the autoscaler's tags on %s are out of date", g.asgName()), plan.InPlace
+		}
+	}
+	return "", plan.InPlace
+}
+
+func (d poolDriver) AdoptPool(ctx context.Context, live provider.LivePool) error {
+	g, err := d.readGroup(ctx, live.CloudName)
+	if err != nil {
+		return err
+	}
+	if err := d.tagASG(ctx, g, nil); err != nil {
+		return err
+	}
+	return d.retag(ctx, g.NodegroupArn, g.Tags, map[string]string{awsapi.ClusterTag: d.spec.Name, awsapi.PoolTag: live.Pool.Name, awsapi.AdoptedTag: "true"})
+}
+
+func (d poolDriver) DeletePool(ctx context.Context, live provider.LivePool, step progress.Step) error {
+	if err := d.deleteGroups(ctx, live.Groups, step); err != nil || live.Ownership != plan.Owned {
+		return err
+	}
+	template, err := d.findTemplate(ctx, live.CloudName)
+	if template == nil {
+		return err
+	}
+	return d.deleteTemplate(ctx, *template)
+}

@@ -1,0 +1,235 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// slot is the place of one node group in a pool.
+type slot struct {
+	zone string
+	// live is nil while the group is missing.
+	live *group
+	share
+}
+
+// poolRun brings one set of node groups to what a pool says, from wherever an earlier run left it.
+type poolRun struct {
+	poolDriver
+	set     string
+	pool    spec.Pool
+	owned   bool
+	cluster *ekstypes.Cluster
+	step    progress.Step
+	// firstSize is the size to reach while the pool is being created, and else empty.
+	firstSize string
+}
+
+func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.Pool, size int, step progress.Step) error {
+	return (&poolRun{poolDriver: d, set: cloudName, pool: pool, owned: true, step: step, firstSize: strconv.Itoa(size)}).converge(ctx, nil)
+}
+
+func (d poolDriver) UpdatePool(ctx context.Context, live provider.LivePool, pool spec.Pool, _ []plan.Field, step progress.Step) error {
+	r := &poolRun{poolDriver: d, set: live.CloudName, pool: pool, owned: live.Ownership == plan.Owned, step: step}
+	var groups groupSet
+	for _, name := range live.Groups {
+		g, err := d.settle(ctx, name, step)
+		if err != nil {
+			return err
+		}
+		if g == nil {
+			continue
+		}
+		r.firstSize = cmp.Or(r.firstSize, g.Tags[creatingTag])
+		if !r.owned || (g.Status != ekstypes.NodegroupStatusCreateFailed && g.Status != ekstypes.NodegroupStatusDeleteFailed) {
+			groups = append(groups, g)
+		} else if err := d.deleteGroups(ctx, []string{name}, step); err != nil {
+			// EKS cannot mend such a group, so it is made anew.
+			return err
+		}
+	}
+	if !r.owned && len(groups) == 0 {
+		return fmt.Errorf("node group %s: %w", live.CloudName, provider.ErrNotFound)
+	}
+	if err := d.detail(ctx, groups...); err != nil {
+		return err
+	}
+	return r.converge(ctx, groups)
+}
+
+// placement returns a pool's zones, each with its subnets.
+func (c *cloud) placement(ctx context.Context, pool spec.Pool, clusterSubnets []string) (map[string][]string, error) {
+	own, err := c.byZone(ctx, pool.Subnets)
+	if err != nil {
+		return nil, err
+	}
+	shared, err := c.byZone(ctx, clusterSubnets)
+	if err != nil {
+		return nil, err
+	}
+	delete(shared, "")
+	zones := pool.Zones
+	if stated := c.spec.Pool(pool.Name); stated != nil && len(stated.Subnets) > 0 {
+		if missing := own[""]; len(missing) > 0 {
+			return nil, finding.NetworkUnfit.Errorf("pool %q names the subnet %s, which %s does not have", pool.Name, missing[0], c.spec.Region).
+				Fixf("state subnets of the cluster's network").Err()
+		}
+		if zones = slices.Sorted(maps.Keys(own)); len(c.spec.ZonesOf(stated)) > 0 && !slices.Equal(zones, distinct(c.spec.ZonesOf(stated))) {
+			return nil, finding.NetworkUnfit.Errorf("the subnets of pool %q are in %s, and its zones are %s", pool.Name, strings.Join(zones, ", "), strings.Join(c.spec.ZonesOf(stated), ", ")).
+				Fixf("give the pool the zones of its subnets").Err()
+		}
+	}
+	if len(zones) == 0 {
+		return shared, nil
+	}
+	places := map[string][]string{}
+	for _, zone := range zones {
+		if places[zone] = own[zone]; len(own[zone]) == 0 {
+			places[zone] = shared[zone]
+		}
+		if len(places[zone]) == 0 {
+			return nil, finding.NetworkUnfit.Errorf("pool %q is in zone %s, where the cluster has no subnet", pool.Name, zone).
+				Fixf("choose among %s, or state the pool's subnets", strings.Join(slices.Sorted(maps.Keys(shared)), ", ")).Err()
+		}
+	}
+	return places, nil
+}
+
+// slots gives each zone its share. A max below the number of zones leaves some
+// without a group, and the smallest live groups are then surplus.
+func (r *poolRun) slots(zones []string, groups groupSet) (slots []slot, surplus []string) {
+	for _, g := range groups {
+		slots = append(slots, slot{live: g, share: share{size: g.target()}})
+	}
+	slices.SortStableFunc(slots, func(a, b slot) int { return cmp.Compare(b.size, a.size) })
+	for _, zone := range zones {
+		if !slices.ContainsFunc(groups, func(g *group) bool { return slices.Contains(g.zones, zone) || g.id == r.set+"-"+zone }) {
+			slots = append(slots, slot{zone: zone})
+		}
+	}
+	lowest, highest := r.pool.Bounds()
+	for keep := max(highest, 1); len(slots) > keep; slots = slots[:len(slots)-1] {
+		if last := slots[len(slots)-1]; last.live != nil {
+			surplus = append(surplus, last.live.id)
+		}
+	}
+	sizes, limits := make([]int, len(slots)), make([]int, len(slots))
+	for i, s := range slots {
+		if sizes[i] = s.size; s.live == nil {
+			limits[i] = highest
+		}
+	}
+	first, _ := strconv.Atoi(r.firstSize) // Without the tag, new groups start empty.
+	if r.owned && r.minInTag() {
+		lowest = 0
+	}
+	for i, part := range divide(lowest, highest, spread(first, sizes, limits)) {
+		slots[i].share = part
+	}
+	return slots, surplus
+}
+
+func (r *poolRun) converge(ctx context.Context, groups groupSet) (err error) {
+	if r.cluster, err = r.liveCluster(ctx); err != nil {
+		return err
+	}
+	var places map[string][]string
+	var template *ekstypes.LaunchTemplateSpecification
+	if r.owned {
+		if places, err = r.placement(ctx, r.pool, r.cluster.ResourcesVpcConfig.SubnetIds); err != nil {
+			return err
+		}
+		if template, err = r.ensureTemplate(ctx, r.set, r.pool, r.machineTags(groups)); err != nil {
+			return err
+		}
+	}
+	zones := slices.Sorted(maps.Keys(places))
+	slots, surplus := r.slots(zones, groups)
+	tags := r.groupTags(groups, zones)
+	if err := r.deleteGroups(ctx, surplus, r.step); err != nil {
+		return err
+	}
+	var all []string
+	before := map[string]map[string]string{}
+	for _, s := range slots {
+		if s.live == nil {
+			all = append(all, r.set+"-"+s.zone)
+			err = r.createGroup(ctx, r.set+"-"+s.zone, s.share, places[s.zone], template, tags)
+		} else {
+			all, before[s.live.id] = append(all, s.live.id), nodeTags(s.live)
+			err = r.updateGroup(ctx, s.live, s.share, template, tags)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	var finished []*group
+	for _, name := range all {
+		g, err := r.finish(ctx, name, before[name])
+		if err != nil {
+			return err
+		}
+		finished = append(finished, g)
+	}
+	for _, g := range finished {
+		if err := r.retag(ctx, g.NodegroupArn, g.Tags, nil, creatingTag); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// machineTags follows the spec's tags, or where it omits them those that are live.
+func (r *poolRun) machineTags(groups groupSet) map[string]string {
+	tags := r.spec.Tags
+	if tags == nil {
+		if tags = awsapi.UserTags(r.cluster.Tags); len(groups) > 0 {
+			tags = awsapi.UserTags(groups[0].template.tags)
+		}
+	}
+	return merged(tags, map[string]string{awsapi.ClusterTag: r.spec.Name, awsapi.PoolTag: r.pool.Name})
+}
+
+// groupTags is nil for an adopted group, whose tags are its maker's.
+func (r *poolRun) groupTags(groups groupSet, zones []string) map[string]string {
+	if !r.owned {
+		return nil
+	}
+	tags := merged(r.machineTags(groups), map[string]string{setTag: r.set, zonesTag: strings.Join(zones, " ")})
+	if lowest, _ := r.pool.Bounds(); r.minInTag() {
+		tags[minTag] = strconv.Itoa(lowest)
+	}
+	return tags
+}
+
+// finish waits for a node group, and tags its Auto Scaling group.
+func (r *poolRun) finish(ctx context.Context, name string, before map[string]string) (*group, error) {
+	if _, err := r.settle(ctx, name, r.step); err != nil {
+		return nil, err
+	}
+	g, err := r.readGroup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if g.set() != r.set || g.ownership == plan.Foreign {
+		return nil, finding.NotOwned.Errorf("node group %s exists, but tidepool did not make it", name).Fixf("give the pool another name").Err()
+	}
+	if g.Status == ekstypes.NodegroupStatusCreateFailed {
+		return nil, cmp.Or(r.failure(ctx, g), &provider.Failure{Code: finding.LaunchFailed, Message: "EKS could not create node group " + name + ", and gives no reason"})
+	}
+	return g, r.tagASG(ctx, g, before)
+}

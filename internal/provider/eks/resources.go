@@ -1,0 +1,229 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/provider/eks/network"
+	"github.com/tidepool/tidepool/internal/provider/eks/roles"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// whole is the provider of manage: cluster.
+type whole struct {
+	*cloud
+	// clearing lets the pools of a destroy take turns at the load balancers.
+	clearing sync.Mutex
+}
+
+var onCluster = []string{provider.ClusterResource}
+
+// placed gives a resource its place in this plan, and names the permission of a denied call.
+type placed struct {
+	plan.Resource
+	after    []string
+	unwanted bool
+	// beforeTeardown may be nil.
+	beforeTeardown func(context.Context, progress.Step) error
+}
+
+func (p placed) Describe() plan.Description {
+	d := p.Resource.Describe()
+	d.After, d.Unwanted = p.after, d.Unwanted || p.unwanted
+	return d
+}
+
+func (p placed) Read(ctx context.Context) (plan.State, error) {
+	state, err := p.Resource.Read(ctx)
+	return state, awsapi.Explain(err)
+}
+
+func (p placed) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	if change.Teardown && p.beforeTeardown != nil {
+		if err := p.beforeTeardown(ctx, step); err != nil {
+			return err
+		}
+	}
+	return awsapi.Explain(p.Resource.Apply(ctx, change, step))
+}
+
+func names(resources []plan.Resource) []string {
+	var all []string
+	for _, r := range resources {
+		all = append(all, r.Describe().Name)
+	}
+	return all
+}
+
+// leftOver reports whether an earlier run made a resource. One who may not even
+// read it has stated what to use instead, and has made none.
+func leftOver(ctx context.Context, r plan.Resource) (bool, error) {
+	state, err := placed{Resource: r}.Read(ctx)
+	if err != nil && slices.ContainsFunc(finding.Of(err), func(f finding.Finding) bool { return f.Code == finding.PermissionDenied }) {
+		return false, nil
+	}
+	return state.Exists && state.Ownership == plan.Owned, err
+}
+
+func (w *whole) Resources(ctx context.Context) ([]plan.Resource, error) {
+	resources, err := w.resources(ctx)
+	return resources, awsapi.Explain(err)
+}
+
+func (w *whole) resources(ctx context.Context) ([]plan.Resource, error) {
+	caller, err := w.caller(ctx)
+	if err != nil {
+		return nil, err
+	}
+	live, err := w.describeCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all, err := w.foundations(ctx, caller, live)
+	if err != nil {
+		return nil, err
+	}
+	all = append(all, placed{Resource: cluster{w}, after: names(all), beforeTeardown: w.clearBalancers})
+	if w.spec.Access.Admins != nil || w.spec.Access.Viewers != nil {
+		all = append(all, placed{Resource: access{w.cloud, caller.Partition}})
+	}
+	upgrading := live != nil && versionOf(live.Version).Before(w.spec.Kubernetes)
+	all = append(all, placed{Resource: addons{w.cloud, upgrading}})
+
+	pools, err := w.poolResources(ctx, caller, live)
+	if err != nil {
+		return nil, err
+	}
+	all = append(all, pools...)
+
+	identity := placed{Resource: roles.Autoscaler(w.api, w.spec, caller), after: onCluster}
+	needed := w.spec.Autoscaler.Identity == ""
+	if !needed && w.spec.Autoscaler.Identity != roles.Autoscaler(w.api, w.spec, caller).ARN() {
+		if identity.unwanted, err = leftOver(ctx, identity); err != nil {
+			return nil, err
+		}
+	}
+	autoscaler := placed{Resource: install.Resource(install.Options{
+		Spec: w.spec, Connect: w.Connect, Needs: onCluster, Target: w.AutoscalerTarget, Progress: w.progress,
+	})}
+	if needed {
+		autoscaler.after = []string{identity.Describe().Name}
+	}
+	if needed || identity.unwanted {
+		all = append(all, identity)
+	}
+	return append(all, autoscaler), nil
+}
+
+// foundations returns the network and the role of the cluster, where they are tidepool's.
+func (w *whole) foundations(ctx context.Context, caller roles.Caller, live *ekstypes.Cluster) ([]plan.Resource, error) {
+	if live != nil && !w.owns(live) {
+		return nil, nil
+	}
+	var all []plan.Resource
+	if w.spec.Network.ID == "" {
+		vpc, ours := placed{Resource: network.New(w.api, w.spec)}, true
+		if live != nil {
+			// A cluster stays in the user's network when network.id is no longer stated.
+			state, err := vpc.Read(ctx)
+			if err != nil {
+				return nil, err
+			}
+			ours = state.Exists
+		}
+		if ours {
+			all = append(all, vpc)
+		}
+	}
+	role := roles.Cluster(w.api, w.spec, caller)
+	if (live == nil && w.section().ClusterRole == "") || (live != nil && aws.ToString(live.RoleArn) == role.ARN()) {
+		all = append(all, placed{Resource: role})
+	}
+	return all, nil
+}
+
+// poolResources returns the pools, their role where one needs it, and the templates that none uses.
+func (w *whole) poolResources(ctx context.Context, caller roles.Caller, live *ekstypes.Cluster) ([]plan.Resource, error) {
+	sets, err := w.readSets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	role := roles.Nodes(w.api, w.spec, caller)
+	usesRole := func(name string) bool {
+		stated := w.spec.Pool(name)
+		mine := setsOf(sets, cmp.Or(stated, &spec.Pool{Name: name}))
+		return (len(mine) == 0 && stated != nil && stated.Identity == "") ||
+			slices.ContainsFunc(mine, func(s groupSet) bool { return aws.ToString(s[0].NodeRole) == role.ARN() })
+	}
+	pools, err := provider.Pools{
+		Spec: w.spec, Driver: poolDriver{w.cloud, role.ARN()}, Scaler: w, Connect: w.Connect, Progress: w.progress,
+		Fields: poolFields, Needs: onCluster, Name: cloudName, Billing: poolBilling,
+	}.Resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	needed := false
+	for i, pool := range pools {
+		p := placed{Resource: pool}
+		if name, _ := provider.PoolName(pool.Describe().Name); usesRole(name) {
+			p.after, needed = []string{role.Describe().Name}, true
+		}
+		if live != nil && w.owns(live) {
+			// The controller that releases them may run on these nodes.
+			p.beforeTeardown = w.clearBalancers
+		}
+		pools[i] = p
+	}
+	stray := &strayTemplates{cloud: w.cloud}
+	if found, err := stray.find(ctx); err != nil {
+		return nil, err
+	} else if len(found) > 0 {
+		pools = append(pools, placed{Resource: stray, after: names(pools)})
+	}
+	if !needed {
+		if needed, err = leftOver(ctx, role); err != nil {
+			return nil, err
+		}
+	}
+	if needed {
+		pools = slices.Insert(pools, 0, plan.Resource(placed{Resource: role}))
+	}
+	return pools, nil
+}
+
+func (w *whole) clearBalancers(ctx context.Context, step progress.Step) error {
+	w.clearing.Lock()
+	defer w.clearing.Unlock()
+	return provider.ClearLoadBalancers(ctx, w.Connect, step)
+}
+
+// AutoscalerTarget implements install.Targeter.
+func (w *whole) AutoscalerTarget(ctx context.Context) (install.Target, error) {
+	role, err := w.autoscalerRole(ctx)
+	if err != nil {
+		return install.Target{}, err
+	}
+	groups, err := w.scaled(ctx)
+	if err != nil {
+		return install.Target{}, awsapi.Explain(err)
+	}
+	target := install.Target{Discover: true, Identity: role}
+	for _, g := range groups {
+		if w.spec.Pool(g.pool) != nil && !g.retiring && g.asg != nil {
+			lowest, highest := g.bounds()
+			target.Groups = append(target.Groups, install.Group{Pool: g.pool, Name: g.asgName(), Min: lowest, Max: highest})
+		}
+	}
+	return target, nil
+}

@@ -1,0 +1,165 @@
+package eks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	astypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// removeAttempts bounds how often Remove looks again after a call whose fate is unknown.
+const removeAttempts = 10
+
+func (c *cloud) Groups(ctx context.Context) ([]provider.Group, error) {
+	all, err := c.scaled(ctx)
+	if err != nil || len(all) == 0 {
+		return nil, awsapi.Explain(err)
+	}
+	var shared *provider.Failure
+	if c.spec.Manage != spec.ManageAutoscaler {
+		live, err := c.describeCluster(ctx)
+		if err != nil {
+			return nil, err
+		}
+		shared = clusterFailure(live)
+	}
+	groups := make([]provider.Group, len(all))
+	for i, g := range all {
+		lowest, highest := g.bounds()
+		groups[i] = provider.Group{
+			ID: g.id, Pool: g.pool, Zones: g.zones, Min: lowest, Max: highest, Target: g.target(),
+			Template: nodeOf(g, c.spec.Region), Retiring: g.retiring, Failure: cmp.Or(c.failure(ctx, g), shared),
+		}
+	}
+	return groups, nil
+}
+
+func stateOf(instance astypes.Instance) provider.MachineState {
+	switch state := string(instance.LifecycleState); {
+	case strings.HasPrefix(state, "Terminat"), strings.HasPrefix(state, "Detach"):
+		return provider.Deleting
+	case strings.HasPrefix(state, "Pending"):
+		return provider.Starting
+	case strings.EqualFold(aws.ToString(instance.HealthStatus), "Unhealthy"):
+		return provider.Failed
+	}
+	return provider.Running
+}
+
+func (c *cloud) Machines(ctx context.Context) ([]provider.Machine, error) {
+	groups, err := c.scaled(ctx)
+	if err != nil {
+		return nil, awsapi.Explain(err)
+	}
+	var machines []provider.Machine
+	var ids []string
+	for _, g := range groups {
+		for _, instance := range ptr.Deref(g.asg, astypes.AutoScalingGroup{}).Instances {
+			id, zone := aws.ToString(instance.InstanceId), aws.ToString(instance.AvailabilityZone)
+			ids = append(ids, id)
+			machines = append(machines, provider.Machine{ID: id, Group: g.id, Zone: zone, ProviderID: "aws:///" + zone + "/" + id, State: stateOf(instance)})
+		}
+	}
+	instances, err := c.describeInstances(ctx, ids)
+	if err != nil {
+		return nil, awsapi.Explain(err)
+	}
+	for i := range machines {
+		m := &machines[i]
+		instance, listed := instances[m.ID]
+		// EC2 lists a new instance some seconds after Auto Scaling does.
+		if m.Created = aws.ToTime(instance.LaunchTime); !listed {
+			m.Created = time.Now()
+		}
+		if reason := instance.StateReason; reason != nil && m.State == provider.Failed {
+			m.Failure = classify(quote(aws.ToString(reason.Code), reason.Message, nil), unexplained)
+		}
+	}
+	c.addConsoles(ctx, machines)
+	return machines, nil
+}
+
+func (c *cloud) describeInstances(ctx context.Context, ids []string) (map[string]ec2types.Instance, error) {
+	found := map[string]ec2types.Instance{}
+	// Unlike a list of IDs, a filter does not fail on one that EC2 does not know.
+	for some := range slices.Chunk(ids, 200) {
+		reservations, err := collect(ctx, ec2.NewDescribeInstancesPaginator(c.api.EC2, &ec2.DescribeInstancesInput{Filters: filter("instance-id", some...)}),
+			func(page *ec2.DescribeInstancesOutput) []ec2types.Reservation { return page.Reservations })
+		if err != nil {
+			return nil, err
+		}
+		for _, reservation := range reservations {
+			for _, instance := range reservation.Instances {
+				found[aws.ToString(instance.InstanceId)] = instance
+			}
+		}
+	}
+	return found, nil
+}
+
+// asgOf returns the name of the Auto Scaling group behind one of the cluster's groups.
+func (c *cloud) asgOf(ctx context.Context, id string) (string, error) {
+	if c.spec.Manage == spec.ManageAutoscaler {
+		if slices.ContainsFunc(c.spec.Pools, func(p spec.Pool) bool { return p.ID == id }) {
+			return id, nil
+		}
+	} else if g, err := c.describeNodegroup(ctx, c.spec.Name, id); err != nil {
+		return "", awsapi.Explain(err)
+	} else if g != nil && g.ownership != plan.Foreign && g.asgName() != "" {
+		return g.asgName(), nil
+	}
+	return "", fmt.Errorf("group %s: %w", id, provider.ErrNotFound)
+}
+
+func (c *cloud) SetTarget(ctx context.Context, group string, size int) error {
+	name, err := c.asgOf(ctx, group)
+	if err != nil {
+		return err
+	}
+	_, err = c.api.AutoScaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &name, DesiredCapacity: wire(size), HonorCooldown: aws.Bool(false)})
+	return awsapi.Explain(err)
+}
+
+// Remove looks before each attempt, and keeps the SDK from making its own: the
+// call has no idempotency token, and a second one could lower the target again.
+func (c *cloud) Remove(ctx context.Context, machine provider.Machine) error {
+	name, err := c.asgOf(ctx, machine.Group)
+	if errors.Is(err, provider.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var last error
+	attempts := 0
+	return awsapi.Explain(provider.Poll(ctx, func(ctx context.Context) (bool, error) {
+		asgs, err := c.describeASGs(ctx, []string{name})
+		if err != nil || asgs[name] == nil || !slices.ContainsFunc(asgs[name].Instances, func(i astypes.Instance) bool {
+			return aws.ToString(i.InstanceId) == machine.ID && stateOf(i) != provider.Deleting
+		}) {
+			return true, err
+		}
+		if attempts++; last != nil && (attempts > removeAttempts || !c.api.AutoScaling.Options().Retryer.IsErrorRetryable(last)) {
+			return true, last
+		}
+		_, last = c.api.AutoScaling.TerminateInstanceInAutoScalingGroup(ctx,
+			&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &machine.ID, ShouldDecrementDesiredCapacity: aws.Bool(true)},
+			func(o *autoscaling.Options) { o.Retryer = aws.NopRetryer{} })
+		return last == nil, nil
+	}))
+}

@@ -1,0 +1,87 @@
+package eks
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+)
+
+const (
+	tokenPrefix   = "k8s-aws-v1."
+	clusterHeader = "x-k8s-aws-id"
+	// tokenLife is a minute less than EKS grants, whatever X-Amz-Expires says.
+	tokenLife = 14 * time.Minute
+)
+
+// Token presigns a GetCallerIdentity request for this cluster, which its API server sends to STS.
+func (c *cloud) Token(ctx context.Context) (provider.Token, error) {
+	expires := time.Now().Add(tokenLife)
+	signed, err := sts.NewPresignClient(c.api.STS).PresignGetCallerIdentity(ctx, &sts.GetCallerIdentityInput{}, func(o *sts.PresignOptions) {
+		o.ClientOptions = append(o.ClientOptions, sts.WithAPIOptions(
+			smithyhttp.SetHeaderValue(clusterHeader, c.spec.Name),
+			smithyhttp.SetHeaderValue("X-Amz-Expires", "60"),
+		))
+	})
+	if err != nil {
+		return provider.Token{}, awsapi.Explain(err)
+	}
+	credentials, err := c.api.Config.Credentials.Retrieve(ctx)
+	if err != nil {
+		return provider.Token{}, awsapi.Explain(err)
+	}
+	if credentials.CanExpire && credentials.Expires.Before(expires) {
+		expires = credentials.Expires
+	}
+	return provider.Token{Value: tokenPrefix + base64.RawURLEncoding.EncodeToString([]byte(signed.URL)), Expires: expires}, nil
+}
+
+func (w *whole) endpoint(ctx context.Context) (provider.Endpoint, error) {
+	live, err := w.liveCluster(ctx)
+	if err != nil {
+		return provider.Endpoint{}, err
+	}
+	if !serving(live) || live.CertificateAuthority == nil {
+		return provider.Endpoint{}, fmt.Errorf("the API server of EKS cluster %q, which is %s: %w", w.spec.Name, live.Status, provider.ErrNotFound)
+	}
+	ca, err := base64.StdEncoding.DecodeString(aws.ToString(live.CertificateAuthority.Data))
+	if err != nil {
+		return provider.Endpoint{}, fmt.Errorf("read the cluster's certificate authority: %w", err)
+	}
+	return provider.Endpoint{
+		Server: aws.ToString(live.Endpoint), CA: ca, Tokens: w, Spec: w.spec,
+		Env: map[string]string{"AWS_PROFILE": w.getenv("AWS_PROFILE")},
+	}, nil
+}
+
+func (w *whole) Connect(ctx context.Context) (*rest.Config, error) {
+	config, err := w.configs.get("", func() (*rest.Config, error) {
+		endpoint, err := w.endpoint(ctx)
+		return endpoint.Config(), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return rest.CopyConfig(config), nil
+}
+
+func (w *whole) Kubeconfig(ctx context.Context) (*clientcmdapi.Config, error) {
+	endpoint, err := w.endpoint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return endpoint.Kubeconfig(), nil
+}
+
+func (w *whole) Lock(ctx context.Context, holder string) (func(), error) {
+	return provider.CloudLock(ctx, w.Connect, holder)
+}
