@@ -8,6 +8,7 @@ import (
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/provider"
 	"github.com/tidepool/tidepool/internal/provider/attached"
+	"github.com/tidepool/tidepool/internal/provider/eks"
 	"github.com/tidepool/tidepool/internal/provider/local"
 	"github.com/tidepool/tidepool/internal/spec"
 )
@@ -21,14 +22,15 @@ type providerRow struct {
 // providers holds those that make whole clusters.
 var providers = map[spec.Provider]providerRow{
 	spec.Local: {local.Open, func(*spec.Cluster) check.Capabilities { return local.Capabilities() }},
+	spec.EKS:   {eks.Open, eks.Capabilities},
 }
 
 // rowFor chooses by a spec's provider and manage.
 func rowFor(c *spec.Cluster) (providerRow, bool) {
-	if c.Manage == spec.ManageAutoscaler && slices.Contains(attached.Providers(), c.Provider) {
+	row, ok := providers[c.Provider]
+	if !ok && c.Manage == spec.ManageAutoscaler && slices.Contains(attached.Providers(), c.Provider) {
 		return providerRow{attached.Open, attached.OwnIdentity}, true
 	}
-	row, ok := providers[c.Provider]
 	return row, ok
 }
 
