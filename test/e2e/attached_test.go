@@ -36,7 +36,8 @@ const (
 	system         = metav1.NamespaceSystem
 	upstreamDeploy = "cluster-autoscaler"
 	attachedPools  = "pools: [{name: web, id: shop-web, min: 1, max: 9, labels: {team: web}}]\n"
-	onEKS          = "provider: eks\nregion: eu-west-1\neks: {identity: pod-identity}\n"
+	// onEKS ends inside its autoscaler section. With a stated identity, AWS is never called.
+	onEKS = "provider: eks\nregion: eu-west-1\neks: {identity: pod-identity}\nautoscaler:\n  identity: arn:aws:iam::111122223333:role/scaler\n"
 )
 
 // elsewhere is a cluster that tidepool did not make. No container runs in it,
@@ -181,7 +182,7 @@ func (e elsewhere) mendsAndPrunes(t *testing.T) {
 	_, err = core.ConfigMaps(moved).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "neighbour"}}, metav1.CreateOptions{})
 	must(t, err)
 	e.report(t, moved)
-	c = e.spec(t, onEKS+"autoscaler: {namespace: "+moved+"}\n")
+	c = e.spec(t, onEKS+"  namespace: "+moved+"\n")
 	e.run(t, c, 0, "apply", "--yes")
 	if namespaces := e.ours(t); slices.Contains(namespaces, system) || !slices.Contains(namespaces, moved) {
 		t.Errorf("after the move, the objects are in %q", namespaces)
@@ -211,7 +212,7 @@ func (e elsewhere) locks(t *testing.T) {
 }
 
 func (e elsewhere) failsWithoutReport(t *testing.T) {
-	c := e.spec(t, onEKS+"autoscaler: {registrationTimeout: 1s}\n")
+	c := e.spec(t, onEKS+"  registrationTimeout: 1s\n")
 	// A predecessor's report, although still fresh, must not pass for the new pod's.
 	must(t, e.reportAt(t.Context(), system, time.Now().Add(-5*time.Second)))
 	for range 2 {
