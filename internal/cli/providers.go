@@ -10,6 +10,7 @@ import (
 	"github.com/tidepool/tidepool/internal/provider/attached"
 	"github.com/tidepool/tidepool/internal/provider/eks"
 	"github.com/tidepool/tidepool/internal/provider/local"
+	"github.com/tidepool/tidepool/internal/provider/oke"
 	"github.com/tidepool/tidepool/internal/spec"
 )
 
@@ -23,6 +24,7 @@ type providerRow struct {
 var providers = map[spec.Provider]providerRow{
 	spec.Local: {local.Open, func(*spec.Cluster) check.Capabilities { return local.Capabilities() }},
 	spec.EKS:   {eks.Open, eks.Capabilities},
+	spec.OKE:   {oke.Open, oke.Capabilities},
 }
 
 // rowFor chooses by a spec's provider and manage.

@@ -1,0 +1,54 @@
+package oke
+
+import (
+	"slices"
+
+	"github.com/tidepool/tidepool/internal/check"
+	"github.com/tidepool/tidepool/internal/provider/attached"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Capabilities says which fields OKE honours in a spec.
+func Capabilities(c *spec.Cluster) check.Capabilities {
+	caps := wholeCluster(c)
+	if c.Manage == spec.ManageAutoscaler {
+		caps = attached.Capabilities(spec.OKE)
+	}
+	caps.Engines = []spec.Engine{spec.EngineClusterAutoscaler, spec.EngineTidepool}
+	caps.Manages = []spec.Manage{spec.ManageCluster, spec.ManageAutoscaler}
+	if c.Manage != spec.ManageAutoscaler || c.Engine() == spec.EngineTidepool {
+		caps.Required = append(caps.Required, "oke")
+	}
+
+	const repair = "pools[].autoRepair"
+	delete(caps.Refused, repair)
+	if c.Engine() == spec.EngineTidepool {
+		caps.Required = append(caps.Required, "autoscaler.image")
+	} else if slices.ContainsFunc(c.Pools, func(p spec.Pool) bool { return value(p.AutoRepair) }) {
+		caps.Refused[repair] = "OKE does not repair nodes; remove it, or set autoscaler.engine to tidepool, which does"
+	}
+	return caps
+}
+
+func wholeCluster(c *spec.Cluster) check.Capabilities {
+	caps := check.Capabilities{
+		Provider: spec.OKE,
+		Required: []string{"region", "pools[].machine"},
+		Refused: map[string]string{
+			"pools[].diskType":                "a node pool's boot volumes have only a size; remove it",
+			"pools[].maxPods":                 "a node of the flannel overlay takes 110 pods; remove it",
+			"pools[].autoUpgrade":             "OKE never upgrades nodes by itself; remove it, and apply upgrades each pool that states no version with the cluster",
+			"pools[].identity":                "an OCI instance is its own principal; remove it, and name the machines in a dynamic group",
+			"autoscaler.identity":             "the autoscaler's policy names the cluster, so it is made with it; remove it, and choose the kind with oke.identity",
+			"features.workloadIdentity":       "an enhanced cluster always has workload identity; remove it",
+			"features.networkPolicy":          "OKE has no such setting; remove it, and install Calico",
+			"features.verticalPodAutoscaling": "OKE has no such setting; remove it, and install the Vertical Pod Autoscaler",
+			"features.maintenanceWindow":      "OKE upgrades a cluster only when asked; remove it",
+			"network.nat":                     "a NAT gateway of OCI serves the whole region; remove it",
+		},
+	}
+	if c.Network.ID != "" {
+		caps.Refused["network.endpoint.allow"] = "tidepool changes no security rule of a network that it did not make; remove it, and limit TCP 6443 there"
+	}
+	return caps
+}

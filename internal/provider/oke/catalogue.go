@@ -1,0 +1,206 @@
+package oke
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"github.com/oracle/oci-go-sdk/v65/core"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// catalogue is what OKE offers in a compartment. Each part is read once.
+type catalogue struct {
+	api                 *ociapi.Clients
+	compartment, region string
+
+	versions memo[[]string]
+	options  memo[ce.NodePoolOptions]
+	domains  memo[[]string]
+	// shapes is by availability domain; the empty one is the whole region.
+	shapes memo[[]core.Shape]
+}
+
+// memo keeps answers by key. An error is not kept.
+type memo[T any] struct {
+	mu    sync.Mutex
+	known map[string]T
+}
+
+func (m *memo[T]) get(key string, read func() (T, error)) (T, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if answer, ok := m.known[key]; ok {
+		return answer, nil
+	}
+	answer, err := read()
+	if err != nil {
+		return answer, err
+	}
+	if m.known == nil {
+		m.known = map[string]T{}
+	}
+	m.known[key] = answer
+	return answer, nil
+}
+
+func (c *catalogue) clusterVersion(ctx context.Context, stated spec.Version) (spec.Version, error) {
+	offered, err := c.versions.get("", func() ([]string, error) {
+		got, err := c.api.Engine.GetClusterOptions(ctx, ce.GetClusterOptionsRequest{
+			ClusterOptionId: ptr.To("all"), CompartmentId: &c.compartment, ShouldListAllPatchVersions: ptr.To(true),
+		})
+		return got.KubernetesVersions, failed("read OKE's versions", err)
+	})
+	if err != nil {
+		return "", err
+	}
+	return newest(offered, stated, "kubernetes")
+}
+
+// newest returns the latest offered version that a stated one admits. An empty one admits all.
+func newest(offered []string, stated spec.Version, field string) (spec.Version, error) {
+	var best spec.Version
+	var all []spec.Version
+	for _, text := range offered {
+		v := versionOf(&text)
+		if all = append(all, v); (stated == "" || stated.Admits(v)) && best.Before(v) {
+			best = v
+		}
+	}
+	if best == "" {
+		return "", finding.NotInCatalogue.Errorf("%s is %s, which OKE does not offer here", field, stated).Fixf("state one of: %s", finding.OneOf(all)).Err()
+	}
+	return best, nil
+}
+
+func (c *catalogue) poolOptions(ctx context.Context) (ce.NodePoolOptions, error) {
+	return c.options.get("", func() (ce.NodePoolOptions, error) {
+		got, err := c.api.Engine.GetNodePoolOptions(ctx, ce.GetNodePoolOptionsRequest{
+			NodePoolOptionId: ptr.To("all"), CompartmentId: &c.compartment, ShouldListAllPatchVersions: ptr.To(true),
+		})
+		return got.NodePoolOptions, failed("read OKE's shapes and images", err)
+	})
+}
+
+// image returns the version that a pool's nodes get under a control plane, and the image for it.
+func (c *catalogue) image(ctx context.Context, pool spec.Pool, plane spec.Version, s shape) (version spec.Version, id string, err error) {
+	options, err := c.poolOptions(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	// Nodes may not be ahead of the control plane, even by a patch.
+	usable := slices.DeleteFunc(slices.Clone(options.KubernetesVersions), func(text string) bool { return plane.Before(versionOf(&text)) })
+	if version = plane; pool.Kubernetes != "" && !pool.Kubernetes.Admits(plane) {
+		if version, err = newest(usable, pool.Kubernetes, fmt.Sprintf("kubernetes of pool %q", pool.Name)); err != nil {
+			return "", "", err
+		}
+	}
+	if id = matchImage(options.Sources, version, s); id == "" {
+		return "", "", finding.NotInCatalogue.Errorf("pool %q: OKE has no image of Kubernetes %s for %s (%s, %d GPUs)", pool.Name, version, s.name(), s.architecture(), value(s.Gpus)).
+			Fixf("state another version in the pool's kubernetes, or choose another machine").Err()
+	}
+	return version, id, nil
+}
+
+var imageName = regexp.MustCompile(`-OKE-(\d+\.\d+\.\d+)-(\d+)$`)
+
+// matchImage returns the latest build for a version and a shape, or nothing.
+func matchImage(sources []ce.NodeSourceOption, version spec.Version, s shape) (id string) {
+	bestBuild, bestName := -1, ""
+	for _, source := range sources {
+		image, ok := source.(ce.NodeSourceViaImageOption)
+		name := value(image.SourceName)
+		match := imageName.FindStringSubmatch(name)
+		if !ok || match == nil || match[1] != string(version) ||
+			strings.Contains(name, "aarch64") != (s.architecture() == arm) || strings.Contains(name, "GPU") != (value(s.Gpus) > 0) {
+			continue
+		}
+		if build := value(number(match[2])); build > bestBuild || build == bestBuild && name > bestName {
+			id, bestBuild, bestName = value(image.ImageId), build, name
+		}
+	}
+	return id
+}
+
+// lookUp finds a shape in an availability domain, or for the empty one anywhere in the region.
+func (c *catalogue) lookUp(ctx context.Context, name, domain string) (s shape, found bool, err error) {
+	all, err := c.shapes.get(domain, func() ([]core.Shape, error) {
+		all, err := ociapi.All(ctx, func(page *string) ([]core.Shape, *string, error) {
+			got, err := c.api.Compute.ListShapes(ctx, core.ListShapesRequest{CompartmentId: &c.compartment, AvailabilityDomain: optional(domain), Page: page})
+			return got.Items, got.OpcNextPage, err
+		})
+		return all, failed("list the shapes", err)
+	})
+	if i := slices.IndexFunc(all, func(s core.Shape) bool { return value(s.Shape) == name }); i >= 0 {
+		return shape{all[i]}, true, nil
+	}
+	return shape{core.Shape{Shape: &name}}, false, err
+}
+
+// shapeFor returns a pool's shape, if new nodes can have it.
+func (c *catalogue) shapeFor(ctx context.Context, pool spec.Pool) (shape, error) {
+	options, err := c.poolOptions(ctx)
+	if err != nil {
+		return shape{}, err
+	}
+	s, found, err := c.lookUp(ctx, pool.Machine, "")
+	if err != nil || found && slices.Contains(options.Shapes, pool.Machine) {
+		return s, err
+	}
+	fault := finding.NotInCatalogue.Errorf("pool %q: OKE does not offer the machine %s to this compartment in %s", pool.Name, finding.Quote(pool.Machine), c.region).
+		Fixf("choose a shape that the console offers for node pools; one whose service limit is zero is not offered")
+	if near := finding.Nearest(pool.Machine, options.Shapes); near != "" && near != pool.Machine {
+		fault = fault.Fixf("did you mean %s?", near)
+	}
+	return s, fault.Err()
+}
+
+// zoneOf returns an availability domain as nodes are labelled with it, without the tenancy's prefix.
+func zoneOf(domain string) string { return domain[strings.LastIndex(domain, ":")+1:] }
+
+// isZone reports whether a spec's zone is the domain, with or without the prefix.
+func isZone(domain, zone string) bool {
+	return strings.EqualFold(zone, domain) || strings.EqualFold(zone, zoneOf(domain))
+}
+
+// domainsFor returns the availability domains of a pool's zones, or without zones all that have its shape.
+func (c *catalogue) domainsFor(ctx context.Context, pool spec.Pool) ([]string, error) {
+	all, err := c.domains.get("", func() ([]string, error) { return c.api.Domains(ctx, c.compartment) })
+	if err != nil {
+		return nil, err
+	}
+	var offering, zones []string
+	for _, domain := range all {
+		_, found, err := c.lookUp(ctx, pool.Machine, domain)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			offering, zones = append(offering, domain), append(zones, zoneOf(domain))
+		}
+	}
+	if len(offering) == 0 {
+		return nil, finding.NotInCatalogue.Errorf("pool %q: no availability domain of %s offers %s", pool.Name, c.region, pool.Machine).Fixf("choose another machine").Err()
+	}
+	if len(pool.Zones) == 0 {
+		return offering, nil
+	}
+	var chosen []string
+	for _, zone := range pool.Zones {
+		i := slices.IndexFunc(offering, func(domain string) bool { return isZone(domain, zone) })
+		if i < 0 {
+			return nil, finding.NotInCatalogue.Errorf("pool %q: the zone %s is not an availability domain of %s that offers %s", pool.Name, finding.Quote(zone), c.region, pool.Machine).
+				Fixf("choose from: %s", strings.Join(zones, ", ")).Err()
+		}
+		chosen = append(chosen, offering[i])
+	}
+	return chosen, nil
+}

@@ -1,0 +1,149 @@
+package oke
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/network"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// Check implements provider.Checker. Only what would be made or upgraded must
+// still be on offer, so that a cluster on a withdrawn version can be edited.
+func (o *oke) Check(ctx context.Context) (finding.List, error) {
+	live, err := o.findCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := o.poolsOf(ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	found := slices.Concat(checkTags(o.spec), checkIdentity(o.spec, live))
+	var errs []error
+	note := func(err error) {
+		if fault := (*finding.Error)(nil); errors.As(err, &fault) && fault.Findings[0].Code == finding.NotInCatalogue {
+			found = append(found, fault.Findings...)
+		} else {
+			errs = append(errs, err)
+		}
+	}
+	plane := versionOf(value(live).KubernetesVersion)
+	if stated := o.spec.Kubernetes; live == nil || stated != "" && plane.Before(stated) {
+		plane, err = o.catalogue.clusterVersion(ctx, stated)
+		note(err)
+	}
+	for _, pool := range o.spec.Pools {
+		found = append(found, checkSettings(pool)...)
+		note(o.checkOffer(ctx, provider.Pools{Spec: o.spec}.Fresh(pool), plane, pools))
+	}
+	unfit, err := o.checkNetwork(ctx, live)
+	return append(found, unfit...), errors.Join(append(errs, err)...)
+}
+
+// checkOffer holds a pool against the catalogue. The control plane's version is empty when there is none to be had.
+func (o *oke) checkOffer(ctx context.Context, pool spec.Pool, plane spec.Version, pools []ce.NodePool) error {
+	s, _, err := o.catalogue.lookUp(ctx, pool.Machine, "")
+	if err != nil {
+		return err
+	}
+	var live spec.Pool
+	for _, p := range pools {
+		if declares(pool, p) && value(p.NodeShape) == pool.Machine {
+			live = readBack(p, s, pool.Zones)
+		}
+	}
+	exists := live.ID != ""
+	if !exists {
+		if s, err = o.catalogue.shapeFor(ctx, pool); err != nil {
+			return err
+		}
+	}
+	if s.flexible() {
+		pool.CPU, pool.Memory = cmp.Or(pool.CPU, live.CPU), cmp.Or(pool.Memory, live.Memory)
+	}
+	if err := s.misfits(pool).Err(); err != nil {
+		return err
+	}
+	if !exists || pool.Zones != nil && plan.Set(pool.Zones) != plan.Set(live.Zones) {
+		if _, err := o.catalogue.domainsFor(ctx, pool); err != nil {
+			return err
+		}
+	}
+	if plane != "" && (!exists || live.Kubernetes.Before(pool.Kubernetes)) {
+		_, _, err = o.catalogue.image(ctx, pool, plane, s)
+	}
+	return err
+}
+
+func (o *oke) checkNetwork(ctx context.Context, live *ce.Cluster) (finding.List, error) {
+	ours, err := o.ownsNetwork(ctx, live)
+	stated := o.spec.Network
+	switch {
+	case err != nil:
+		return nil, err
+	case ours || stated.ID != "":
+		return network.New(o.api, o.spec).Check(ctx)
+	case stated.CIDR != "" || stated.Endpoint.Allow != nil:
+		return finding.List{finding.UnsupportedField.Errorf("network.cidr and network.endpoint.allow cannot be honoured, as tidepool did not make the cluster's network").
+			Fixf("remove them, and set them where the network is made")}, nil
+	}
+	return nil, nil
+}
+
+// checkSettings returns what OKE cannot keep of a pool, whatever its shape.
+func checkSettings(pool spec.Pool) finding.List {
+	var found finding.List
+	fault := func(what, fix string) {
+		found = append(found, finding.InvalidValue.Errorf("pool %q: %s", pool.Name, what).Fixf("%s", fix))
+	}
+	if disk := pool.Disk; disk != nil && (disk.Value()%gigabyte != 0 || gigabytes(disk) < leastDisk) {
+		fault(fmt.Sprintf("a boot volume cannot have disk: %s", disk), fmt.Sprintf("state whole Gi, and at least %dGi", leastDisk))
+	}
+	if len(pool.Subnets) > 1 {
+		fault("subnets has more than one entry", "state one regional subnet, which serves every zone")
+	}
+	if pool.DrainTimeout() > longestDrain {
+		fault("upgrade.drainTimeout is longer than OKE waits for a drain", "state at most 60m")
+	}
+	if strings.Contains(pool.Metadata[kubeletArgs], taintsFlag) {
+		fault("metadata sets "+taintsFlag, "remove that flag from "+kubeletArgs+", and state the pool's taints")
+	}
+	return found
+}
+
+func checkTags(c *spec.Cluster) finding.List {
+	var found finding.List
+	for _, key := range slices.Sorted(maps.Keys(c.Tags)) {
+		if strings.ContainsAny(key, ". ") || strings.HasPrefix(key, ownPrefix) {
+			found = append(found, finding.InvalidValue.Errorf("tags has the key %s, which cannot be set on OKE", finding.Quote(key)).
+				Fixf("choose a key without dots and spaces that does not start with %s", ownPrefix))
+		}
+	}
+	if len([]rune(value(c.Description))) > longestTagValue {
+		found = append(found, finding.InvalidValue.Errorf("description is too long for the tag that holds it on OKE").Fixf("shorten it to %d characters", longestTagValue))
+	}
+	return found
+}
+
+func checkIdentity(c *spec.Cluster, live *ce.Cluster) finding.List {
+	switch {
+	case section(c).Identity == spec.IdentityInstance:
+		return finding.List{finding.WideIdentity.Warnf("with oke.identity: instance, every machine in the compartment, and every pod on one, gets the autoscaler's rights over node pools and instances").
+			Fixf("on an enhanced cluster, write oke.identity: workload, which gives them to the autoscaler's ServiceAccount alone")}
+	case value(live).Type == ce.ClusterTypeBasicCluster:
+		return finding.List{finding.UnsupportedField.Errorf("the cluster is a basic one, which has no workload identity for the autoscaler").
+			Fixf("make it an enhanced cluster in the console, or write oke.identity: instance")}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package oke
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const protectedReason = "deletionProtection is on"
+
+// cluster is the resource for the control plane.
+type cluster struct {
+	*oke
+	after []string
+}
+
+// findCluster returns the cluster with the spec's tag, or else an untagged one of its name, or nil.
+func (o *oke) findCluster(ctx context.Context) (*ce.Cluster, error) {
+	all, err := ociapi.All(ctx, func(page *string) ([]ce.ClusterSummary, *string, error) {
+		got, err := o.api.Engine.ListClusters(ctx, ce.ListClustersRequest{CompartmentId: &o.compartment, Page: page})
+		return got.Items, got.OpcNextPage, err
+	})
+	if err != nil {
+		return nil, failed("list the clusters", err)
+	}
+	var tagged, named []string
+	for _, c := range all {
+		switch tag := c.FreeformTags[ociapi.ClusterTag]; {
+		case c.LifecycleState == ce.ClusterLifecycleStateDeleted:
+		case tag == o.spec.Name:
+			tagged = append(tagged, value(c.Id))
+		case tag == "" && value(c.Name) == o.spec.Name && c.LifecycleState != ce.ClusterLifecycleStateDeleting:
+			named = append(named, value(c.Id))
+		}
+	}
+	if len(tagged) > 0 {
+		named = tagged
+	}
+	if len(named) == 0 {
+		return nil, nil
+	}
+	if len(named) > 1 {
+		return nil, finding.NotOwned.Errorf("%d clusters in the compartment go by the name %q\n%s", len(named), o.spec.Name, strings.Join(named, "\n")).
+			Fixf("rename all but one, and remove the tag %s from them", ociapi.ClusterTag).Err()
+	}
+	got, err := o.getCluster(ctx, &named[0])
+	if err != nil || got.LifecycleState == ce.ClusterLifecycleStateDeleted {
+		return nil, err
+	}
+	return &got.Cluster, nil
+}
+
+// getCluster reads a cluster that was listed before, so that one which is not found is deleted.
+func (o *oke) getCluster(ctx context.Context, id *string) (ce.GetClusterResponse, error) {
+	got, err := o.api.Engine.GetCluster(ctx, ce.GetClusterRequest{ClusterId: id})
+	if ociapi.NotFound(err) {
+		got.LifecycleState, err = ce.ClusterLifecycleStateDeleted, nil
+	}
+	return got, failed("read the cluster", err)
+}
+
+func (o *oke) needCluster(ctx context.Context) (*ce.Cluster, error) {
+	live, err := o.findCluster(ctx)
+	if err == nil && live == nil {
+		err = fmt.Errorf("cluster %q in %s: %w", o.spec.Name, o.spec.Region, provider.ErrNotFound)
+	}
+	return live, err
+}
+
+func (o *oke) clusterID(ctx context.Context) (string, error) {
+	live, err := o.needCluster(ctx)
+	return value(value(live).Id), err
+}
+
+func (c cluster) Describe() plan.Description {
+	initial := c.diff(&ce.Cluster{})
+	for i := range initial {
+		initial[i].From, initial[i].Effect, initial[i].Why = "", plan.InPlace, ""
+	}
+	return plan.Description{Name: provider.ClusterResource, After: c.after, Initial: initial, Billing: "the enhanced cluster, by the hour"}
+}
+
+func (c cluster) Read(ctx context.Context) (plan.State, error) {
+	live, err := c.findCluster(ctx)
+	if live == nil {
+		return plan.State{}, err
+	}
+	state := plan.State{Exists: true, Ownership: c.ownership(live.FreeformTags)}
+	if state.Unfinished, err = c.whyRemade(ctx, live); err != nil || state.Unfinished != "" {
+		state.Dormant = true
+		return state, err
+	}
+	state.Fields = c.diff(live)
+	if live.FreeformTags[protectionTag] == "true" {
+		state.Protected = protectedReason
+	}
+	switch live.LifecycleState {
+	case ce.ClusterLifecycleStateCreating:
+		state.Unfinished, state.Dormant = "it is still being created", true
+	case ce.ClusterLifecycleStateUpdating:
+		state.Unfinished = "it is still being updated"
+	case ce.ClusterLifecycleStateFailed:
+		state.Unfinished = "OKE has it as FAILED: " + value(live.LifecycleDetails)
+	}
+	return state, nil
+}
+
+// whyRemade is empty unless the cluster holds nothing that could be lost, and cannot be mended.
+func (c cluster) whyRemade(ctx context.Context, live *ce.Cluster) (string, error) {
+	if live.LifecycleState == ce.ClusterLifecycleStateDeleting {
+		return "it is being deleted, and is then made anew", nil
+	}
+	if live.LifecycleState != ce.ClusterLifecycleStateFailed || c.ownership(live.FreeformTags) != plan.Owned {
+		return "", nil
+	}
+	if pools, err := c.listPools(ctx, live.Id); err != nil || len(pools) > 0 {
+		return "", err
+	}
+	creations, err := c.workOn(ctx, value(live.Id), string(ce.WorkRequestOperationTypeClusterCreate))
+	if err != nil || len(creations) > 0 && creations[0].Status == ce.WorkRequestStatusSucceeded {
+		return "", err
+	}
+	return "it never became ready, and is made anew", nil
+}
+
+func versionOf(text *string) spec.Version { return spec.Version(strings.TrimPrefix(value(text), "v")) }
+
+func versionText(v spec.Version) *string { return ptr.To("v" + string(v)) }
+
+func isPublic(live *ce.Cluster) bool {
+	return value(value(live.EndpointConfig).IsPublicIpEnabled) || live.EndpointConfig == nil && value(value(live.Endpoints).Kubernetes) != ""
+}
+
+func (o *oke) diff(live *ce.Cluster) plan.Diff {
+	var d plan.Diff
+	fixed := func(path string, live, stated plan.Value) {
+		before := len(d)
+		if d.Compare(path, live, stated, plan.Refused); len(d) > before {
+			d[before].Why = "OKE fixes this when the cluster is made; state the live value, or destroy the cluster first"
+		}
+	}
+	stated, options, tags := o.spec, value(live.Options), live.FreeformTags
+	ranges := value(options.KubernetesNetworkConfig)
+	provider.CompareVersion(&d, "kubernetes", versionOf(live.KubernetesVersion), stated.Kubernetes, false, plan.InPlace)
+	if stated.Description != nil && *stated.Description != tags[descriptionTag] {
+		d = append(d, plan.Field{Path: "description", From: plan.Text(tags[descriptionTag]), To: plan.Scalar(stated.Description)})
+	}
+	d.Compare("tags", plan.Map(ociapi.UserTags(tags)), plan.Map(stated.Tags), plan.InPlace)
+	d.Compare("deletionProtection", plan.Scalar(ptr.To(tags[protectionTag] == "true")), plan.Scalar(stated.DeletionProtection), plan.InPlace)
+	d.Compare("network.endpoint.public", plan.Scalar(ptr.To(isPublic(live))), plan.Scalar(stated.Network.Endpoint.Public), plan.InPlace)
+	fixed("features.secretsKey", plan.Text(value(live.KmsKeyId)), plan.Text(stated.Features.SecretsKey))
+	fixed("network.id", plan.Text(value(live.VcnId)), plan.Text(stated.Network.ID))
+	fixed("network.podCidr", plan.Text(value(ranges.PodsCidr)), plan.Text(stated.Network.PodCIDR))
+	fixed("network.serviceCidr", plan.Text(value(ranges.ServicesCidr)), plan.Text(stated.Network.ServiceCIDR))
+	if subnets := stated.Network.Subnets; len(subnets) > 0 {
+		fixed("network.subnets[0]", plan.Text(value(value(live.EndpointConfig).SubnetId)), plan.Text(subnets[0]))
+		if len(subnets) > 2 && !slices.Contains(options.ServiceLbSubnetIds, subnets[2]) {
+			fixed("network.subnets[2]", plan.Text(strings.Join(options.ServiceLbSubnetIds, ", ")), plan.Text(subnets[2]))
+		}
+	}
+	return d
+}
+
+// clusterTags returns the live tags with what the spec states over them.
+func (o *oke) clusterTags(live map[string]string) map[string]string {
+	tags := withUserTags(live, o.spec.Tags)
+	tags[ociapi.ClusterTag] = o.spec.Name
+	put(tags, descriptionTag, ptr.Deref(o.spec.Description, live[descriptionTag]))
+	if protect := o.spec.DeletionProtection; protect != nil {
+		if tags[protectionTag] = "true"; !*protect {
+			delete(tags, protectionTag)
+		}
+	}
+	return tags
+}

@@ -1,0 +1,131 @@
+package oke
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/provider"
+)
+
+func quote(code, message string) string { return strings.TrimPrefix(code+": "+message, ": ") }
+
+// exhaustion returns the failure for a want of capacity or quota, and otherwise nil.
+func exhaustion(code, message string) *provider.Failure {
+	failure := &provider.Failure{Message: quote(code, message)}
+	// A work request has the cause's code only inside its message.
+	switch text := strings.ToLower(failure.Message); {
+	case strings.Contains(text, "out of host capacity"):
+		failure.Code, failure.Fix = finding.NoCapacity, "add other availability domains to the pool's zones, choose another machine, or try again later"
+	case strings.Contains(text, "limitexceeded"):
+		failure.Code, failure.Fix = finding.QuotaExceeded, "ask Oracle to raise the service limit (Limits, Quotas and Usage in the console), or choose another machine or zone"
+	case strings.Contains(text, "quotaexceeded"):
+		failure.Code, failure.Fix = finding.QuotaExceeded, "have an administrator raise the compartment's quota, or choose another machine"
+	default:
+		return nil
+	}
+	return failure
+}
+
+// diagnose reads an error of a node or of a pool's work request.
+func diagnose(code, message string) *provider.Failure {
+	if failure := exhaustion(code, message); failure != nil {
+		return failure
+	}
+	if strings.Contains(strings.ToLower(message), "register timeout") {
+		return &provider.Failure{
+			Code: finding.NodesNotRegistered, Message: quote(code, message),
+			Fix: "let workers reach the API endpoint on TCP 6443 and 12250, and the endpoint reach them on 10250; " +
+				"give their subnet routes to a NAT and a service gateway; Oracle's Node Doctor, run on the machine, tells which is missing",
+		}
+	}
+	return &provider.Failure{
+		Code: finding.LaunchFailed, Message: quote(code, message),
+		Fix: "check that the shape and image are offered in the pool's zones and that its subnet has free addresses; the pool's work requests in the console have the log",
+	}
+}
+
+// telling returns the failure that says most: "launch failure" comes beside its cause.
+func telling(failures ...*provider.Failure) (best *provider.Failure) {
+	for _, f := range failures {
+		if f != nil && (best == nil || best.Code == finding.LaunchFailed && f.Code != finding.LaunchFailed) {
+			best = f
+		}
+	}
+	return best
+}
+
+func workFailure(causes []ce.WorkRequestError) (best *provider.Failure) {
+	for _, cause := range causes {
+		best = telling(best, diagnose(value(cause.Code), value(cause.Message)))
+	}
+	return best
+}
+
+func nodeFailure(n ce.Node) *provider.Failure {
+	if n.NodeError == nil || going(n) {
+		return nil
+	}
+	return diagnose(value(n.NodeError.Code), value(n.NodeError.Message))
+}
+
+// aboutMachines turns a pool's failed work request into a *provider.Failure.
+func aboutMachines(err error) error {
+	var work *workError
+	if !errors.As(err, &work) || len(work.causes) == 0 {
+		return err
+	}
+	failure := workFailure(work.causes)
+	failure.Message = work.Error()
+	return failure
+}
+
+// shortfall says why a pool has fewer active nodes than its size, or is nil.
+func (o *oke) shortfall(ctx context.Context, p ce.NodePool) *provider.Failure {
+	var failure *provider.Failure
+	active := 0
+	for _, n := range p.Nodes {
+		if failure = telling(failure, nodeFailure(n)); n.LifecycleState == ce.NodeLifecycleStateActive && n.NodeError == nil {
+			active++
+		}
+	}
+	if active >= sizeOf(p) {
+		return nil
+	}
+	if failure != nil && failure.Code != finding.LaunchFailed {
+		return failure
+	}
+	// Work requests only add to the evidence, and an autoscaler that may not read them must still scale.
+	if all, _ := o.workOn(ctx, value(p.Id), poolWork); len(all) > 0 && all[0].Status != ce.WorkRequestStatusSucceeded {
+		causes, _ := o.workErrors(ctx, all[0].Id)
+		failure = telling(failure, workFailure(causes))
+	}
+	return failure
+}
+
+func going(n ce.Node) bool {
+	return n.LifecycleState == ce.NodeLifecycleStateDeleting || n.LifecycleState == ce.NodeLifecycleStateDeleted
+}
+
+func machineOf(group string, n ce.Node) provider.Machine {
+	m := provider.Machine{
+		ID: value(n.Id), ProviderID: value(n.Id), Group: group, Zone: zoneOf(value(n.AvailabilityDomain)),
+		State: provider.Running, Failure: nodeFailure(n),
+	}
+	switch {
+	case going(n):
+		m.State = provider.Deleting
+	case m.Failure != nil && m.Failure.Code == finding.NodesNotRegistered:
+	case m.Failure != nil, n.LifecycleState == ce.NodeLifecycleStateFailing, n.LifecycleState == ce.NodeLifecycleStateInactive:
+		m.State = provider.Failed
+	case n.LifecycleState == ce.NodeLifecycleStateCreating && value(n.PrivateIp) == "":
+		m.State = provider.Starting
+	}
+	if n.LifecycleState != ce.NodeLifecycleStateActive {
+		m.Evidence = []string{strings.TrimSuffix("OKE has it as "+string(n.LifecycleState)+": "+value(n.LifecycleDetails), ": ")}
+	}
+	return m
+}

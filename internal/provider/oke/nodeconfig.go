@@ -1,0 +1,195 @@
+package oke
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+const (
+	// kubeletArgs is the key of the metadata that holds more flags for the kubelet.
+	kubeletArgs = "kubelet-extra-args"
+	taintsFlag  = "--register-with-taints"
+	// preemptibleKey is a label and a taint that OKE puts on preemptible nodes.
+	preemptibleKey = "oci.oraclecloud.com/oke-is-preemptible"
+
+	// leastDisk is the smallest boot volume, and systemDisk an estimate of what pods cannot use of one, in gigabytes.
+	leastDisk, systemDisk = 50, 20
+	longestDrain          = time.Hour
+)
+
+var taintsArgument = regexp.MustCompile(`\s*` + taintsFlag + `[= ]+["']?([^\s"']*)["']?`)
+
+// metadataOf returns a pool's metadata with its taints, for which OKE has no field.
+func metadataOf(pool spec.Pool) map[string]string {
+	metadata := merged(pool.Metadata)
+	var taints []string
+	for _, t := range pool.Taints {
+		// The Cluster Autoscaler only reads a taint that has the equals sign.
+		taints = append(taints, t.Key+"="+t.Value+":"+string(t.Effect))
+	}
+	if len(taints) > 0 {
+		metadata[kubeletArgs] = strings.TrimPrefix(metadata[kubeletArgs]+" "+taintsFlag+"="+strings.Join(taints, ","), " ")
+	}
+	return metadata
+}
+
+// splitMetadata is the inverse of metadataOf.
+func splitMetadata(live map[string]string) (metadata map[string]string, taints []spec.Taint) {
+	metadata = merged(live)
+	for _, match := range taintsArgument.FindAllStringSubmatch(live[kubeletArgs], -1) {
+		put(metadata, kubeletArgs, taintsArgument.ReplaceAllString(live[kubeletArgs], ""))
+		for text := range strings.SplitSeq(match[1], ",") {
+			if pair, effect, ok := strings.Cut(text, ":"); ok {
+				key, text, _ := strings.Cut(pair, "=")
+				taints = append(taints, spec.Taint{Key: key, Value: text, Effect: corev1.TaintEffect(effect)})
+			}
+		}
+	}
+	return metadata, taints
+}
+
+func labelsOf(pool spec.Pool) []ce.KeyValue {
+	labels := merged(pool.Labels, map[string]string{spec.PoolLabel: pool.Name})
+	var pairs []ce.KeyValue
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, ce.KeyValue{Key: &key, Value: ptr.To(labels[key])})
+	}
+	return pairs
+}
+
+func labelMap(pairs []ce.KeyValue) map[string]string {
+	labels := map[string]string{}
+	for _, pair := range pairs {
+		labels[value(pair.Key)] = value(pair.Value)
+	}
+	return labels
+}
+
+// cyclingOf lays a pool's upgrade settings over the live ones, which may be percentages.
+func cyclingOf(pool spec.Pool, live *ce.NodePoolCyclingDetails, cycle bool) *ce.NodePoolCyclingDetails {
+	count := func(stated *int, live *string, usual int) *string {
+		if stated == nil && live != nil {
+			return live
+		}
+		return ptr.To(strconv.Itoa(ptr.Deref(stated, usual)))
+	}
+	details := value(live)
+	details.IsNodeCyclingEnabled = &cycle
+	details.MaximumSurge = count(pool.Upgrade.MaxSurge, details.MaximumSurge, spec.DefaultMaxSurge)
+	details.MaximumUnavailable = count(pool.Upgrade.MaxUnavailable, details.MaximumUnavailable, 0)
+	return &details
+}
+
+func evictionOf(pool spec.Pool) *ce.NodeEvictionNodePoolSettings {
+	timeout := pool.DrainTimeout()
+	grace := fmt.Sprintf("PT%dM", timeout/time.Minute)
+	if odd := timeout % time.Minute; odd != 0 {
+		grace += fmt.Sprintf("%gS", odd.Seconds())
+	}
+	return &ce.NodeEvictionNodePoolSettings{EvictionGraceDuration: &grace, IsForceDeleteAfterGraceDuration: ptr.To(false)}
+}
+
+// drainTimeout reads an ISO 8601 duration of under a day, which is all that OKE takes.
+func drainTimeout(settings *ce.NodeEvictionNodePoolSettings) *time.Duration {
+	timeout, err := time.ParseDuration(strings.ToLower(strings.TrimPrefix(value(value(settings).EvictionGraceDuration), "PT")))
+	if err != nil {
+		return nil
+	}
+	return &timeout
+}
+
+func imageOf(p ce.NodePool) ce.NodeSourceViaImageDetails {
+	image, _ := p.NodeSourceDetails.(ce.NodeSourceViaImageDetails)
+	return image
+}
+
+func podStorage(disk *resource.Quantity) resource.Quantity {
+	return *inGigabytes(gigabytes(cmp.Or(disk, inGigabytes(leastDisk))) - systemDisk)
+}
+
+// poolTags returns a pool's live tags with its bounds, and what scaling from zero needs.
+func poolTags(live map[string]string, pool spec.Pool) map[string]string {
+	lowest, highest := pool.Bounds()
+	storage := podStorage(pool.Disk)
+	return merged(map[string]string{storageTag: storage.String()}, live, map[string]string{minTag: strconv.Itoa(lowest), maxTag: strconv.Itoa(highest)})
+}
+
+// readBack returns a live pool in the spec's terms. Zones are spelt as in stated, where it has them.
+func readBack(p ce.NodePool, s shape, stated []string) spec.Pool {
+	cycling := value(p.NodePoolCyclingDetails)
+	pool := spec.Pool{
+		Name: p.FreeformTags[ociapi.PoolTag], ID: value(p.Id), Machine: value(p.NodeShape), GPUs: s.Gpus, Spot: ptr.To(false),
+		Disk: inGigabytes(float32(ptr.Deref(imageOf(p).BootVolumeSizeInGBs, leastDisk))),
+		Min:  number(p.FreeformTags[minTag]), Max: number(p.FreeformTags[maxTag]),
+		Kubernetes: versionOf(p.KubernetesVersion), Labels: labelMap(p.InitialNodeLabels),
+		Upgrade: spec.Upgrade{
+			MaxSurge: number(value(cycling.MaximumSurge)), MaxUnavailable: number(value(cycling.MaximumUnavailable)),
+			DrainTimeout: drainTimeout(p.NodeEvictionNodePoolSettings),
+		},
+	}
+	delete(pool.Labels, spec.PoolLabel)
+	pool.CPU, pool.Memory = s.size(p.NodeShapeConfig)
+	pool.Metadata, pool.Taints = splitMetadata(p.NodeMetadata)
+	for _, placement := range value(p.NodeConfigDetails).PlacementConfigs {
+		domain := value(placement.AvailabilityDomain)
+		zone := zoneOf(domain)
+		if i := slices.IndexFunc(stated, func(zone string) bool { return isZone(domain, zone) }); i >= 0 {
+			zone = stated[i]
+		}
+		pool.Zones = append(pool.Zones, zone)
+		if subnet := value(placement.SubnetId); !slices.Contains(pool.Subnets, subnet) {
+			pool.Subnets = append(pool.Subnets, subnet)
+		}
+		if placement.PreemptibleNodeConfig != nil {
+			pool.Spot = ptr.To(true)
+		}
+	}
+	return pool
+}
+
+// templateOf returns the node that a new machine of a pool becomes.
+func templateOf(p ce.NodePool, s shape) provider.Template {
+	pool := readBack(p, s, nil)
+	t := provider.Template{
+		Labels: merged(map[string]string{
+			corev1.LabelOSStable: "linux", corev1.LabelArchStable: s.architecture(), corev1.LabelInstanceTypeStable: pool.Machine,
+		}, labelMap(p.InitialNodeLabels)),
+		Taints: pool.NodeTaints(),
+	}
+	if *pool.Spot {
+		t.Labels[preemptibleKey] = "true"
+		t.Taints = append(t.Taints, corev1.Taint{Key: preemptibleKey, Effect: corev1.TaintEffectNoSchedule})
+	}
+	pods := spec.DefaultMaxPods
+	if native, ok := value(p.NodeConfigDetails).NodePoolPodNetworkOptionDetails.(ce.OciVcnIpNativeNodePoolPodNetworkOptionDetails); ok {
+		pods = ptr.Deref(native.MaxPodsPerNode, pods)
+	}
+	t.Capacity = corev1.ResourceList{
+		corev1.ResourceCPU: value(pool.CPU), corev1.ResourceMemory: value(pool.Memory),
+		corev1.ResourceEphemeralStorage: podStorage(pool.Disk), corev1.ResourcePods: *resource.NewQuantity(int64(pods), resource.DecimalSI),
+	}
+	if gpus := value(pool.GPUs); gpus > 0 {
+		t.Capacity[spec.GPUResource] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
+	}
+	// OKE's API does not say what a node reserves, so a fifth of the memory, up to 3Gi, and 100m are left out.
+	t.Allocatable = t.Capacity.DeepCopy()
+	memory := t.Capacity.Memory().Value()
+	t.Allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(max(t.Capacity.Cpu().MilliValue()-100, 0), resource.DecimalSI)
+	t.Allocatable[corev1.ResourceMemory] = *resource.NewQuantity(memory-min(memory/5, 3*gigabyte), resource.BinarySI)
+	return t
+}

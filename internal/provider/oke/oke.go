@@ -1,0 +1,205 @@
+// Package oke is the provider for Oracle's Kubernetes Engine. It owns the
+// cluster and its node pools; the network and the policies are subpackages.
+package oke
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"github.com/oracle/oci-go-sdk/v65/core"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/install"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/network"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/provider/oke/policies"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+type oke struct {
+	api      *ociapi.Clients
+	spec     *spec.Cluster
+	progress progress.Reporter
+	getenv   func(string) string
+	// compartment is empty when the provider is opened only for a token.
+	compartment string
+	// statedID is Options.ClusterID.
+	statedID  string
+	catalogue *catalogue
+
+	mu sync.Mutex
+	// reached is the endpoint that was last looked up, or nil.
+	reached *provider.Endpoint
+	// firstSeen stands in for a node's age, which OKE does not report.
+	firstSeen map[string]time.Time
+}
+
+var (
+	_ provider.Checker     = (*oke)(nil)
+	_ provider.Importer    = (*oke)(nil)
+	_ provider.TokenSource = (*oke)(nil)
+	_ install.Targeter     = (*oke)(nil)
+)
+
+// Open returns the provider for a spec. It makes no call.
+func Open(o provider.Options) (provider.Provider, error) {
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	if o.Progress == nil {
+		o.Progress = progress.Discard{}
+	}
+	if o.Spec.Manage == spec.ManageAutoscaler {
+		return openAutoscalerOnly(o)
+	}
+	p, err := newOKE(o)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func newOKE(o provider.Options) (*oke, error) {
+	api, err := ociapi.New(o.Spec.Region, o.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	compartment := section(o.Spec).Compartment
+	return &oke{
+		api: api, spec: o.Spec, progress: o.Progress, getenv: o.Getenv, compartment: compartment, statedID: o.ClusterID,
+		catalogue: &catalogue{api: api, compartment: compartment, region: o.Spec.Region},
+	}, nil
+}
+
+func section(c *spec.Cluster) spec.OKESection { return ptr.Deref(c.OKE, spec.OKESection{}) }
+
+// value returns what an optional field of the SDK holds, or the zero value.
+func value[T any](p *T) T {
+	var zero T
+	return ptr.Deref(p, zero)
+}
+
+// optional is the inverse of value.
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// failed says what was being done when a call failed, and is nil when none did.
+func failed(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, ociapi.Explain(err))
+}
+
+func (o *oke) Resources(ctx context.Context) ([]plan.Resource, error) {
+	live, err := o.findCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ownNetwork, err := o.ownsNetwork(ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	var resources []plan.Resource
+	if ownNetwork {
+		resources = append(resources, network.New(o.api, o.spec))
+	}
+	// A cluster that was made elsewhere has the use of its key already.
+	if o.spec.Features.SecretsKey != "" && (live == nil || o.ownership(live.FreeformTags) == plan.Owned) {
+		resources = append(resources, policies.Key(o.api, o.spec))
+	}
+	control := cluster{oke: o}
+	for _, r := range resources {
+		control.after = append(control.after, r.Describe().Name)
+	}
+	resources = append(resources, control)
+
+	onCluster := []string{provider.ClusterResource}
+	pools, err := provider.Pools{
+		Spec: o.spec, Driver: poolDriver{o}, Scaler: o, Connect: o.Connect, Progress: o.progress,
+		Fields: poolFields, Needs: onCluster,
+		Billing: func(p spec.Pool) string { return "its " + p.Machine + " machines and their boot volumes" },
+	}.Resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, pool := range pools {
+		if live != nil && o.ownership(live.FreeformTags) == plan.Owned {
+			pool = balancersFirst{pool, o}
+		}
+		resources = append(resources, pool)
+	}
+	return append(resources,
+		policies.Access(o.api, o.spec, o.clusterID),
+		policies.Autoscaler(o.api, o.spec, o.clusterID),
+		install.Resource(install.Options{Spec: o.spec, Connect: o.Connect, Needs: onCluster, Target: o.AutoscalerTarget, Progress: o.progress}),
+	), nil
+}
+
+// ownsNetwork reports whether the cluster is, or will be, in a network that tidepool makes.
+func (o *oke) ownsNetwork(ctx context.Context, live *ce.Cluster) (bool, error) {
+	switch {
+	case o.spec.Network.ID != "":
+		return false, nil
+	case live == nil:
+		return true, nil
+	case o.ownership(live.FreeformTags) != plan.Owned:
+		return false, nil
+	}
+	vcn, err := o.api.Network.GetVcn(ctx, core.GetVcnRequest{VcnId: live.VcnId})
+	return err == nil && o.ownership(vcn.FreeformTags) == plan.Owned, failed("read the cluster's network", err)
+}
+
+// balancersFirst is a pool that destroy deletes only after the load balancers,
+// because a webhook on its nodes may have a say in the deletion of a Service.
+type balancersFirst struct {
+	plan.Resource
+	oke *oke
+}
+
+func (b balancersFirst) Apply(ctx context.Context, change plan.Change, step progress.Step) error {
+	if change.Teardown {
+		if err := provider.ClearLoadBalancers(ctx, b.oke.Connect, step); err != nil {
+			return err
+		}
+	}
+	return b.Resource.Apply(ctx, change, step)
+}
+
+// AutoscalerTarget implements install.Targeter.
+func (o *oke) AutoscalerTarget(ctx context.Context) (install.Target, error) {
+	pools, err := o.scaledPools(ctx)
+	if err != nil {
+		return install.Target{}, err
+	}
+	if len(pools) == 0 {
+		// Before there is a cluster, only the pools' own IDs can say what to scale.
+		if live, err := o.findCluster(ctx); live == nil {
+			return install.Target{}, err
+		}
+	}
+	target := install.Target{Groups: []install.Group{}}
+	for _, stated := range o.spec.Pools {
+		for _, p := range pools {
+			if p.name == stated.Name && !p.retiring {
+				target.Groups = append(target.Groups, install.Group{
+					Pool: p.name, Name: value(p.Id),
+					Min: value(cmp.Or(stated.Min, number(p.FreeformTags[minTag]))), Max: value(stated.Max),
+				})
+			}
+		}
+	}
+	return target, nil
+}

@@ -1,0 +1,211 @@
+package oke
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+// poolFields has as Disrupts what OKE gives only to new nodes, so that the pool's nodes are cycled.
+var poolFields = map[string]plan.Effect{
+	"machine":                plan.Replaces,
+	"cpu":                    plan.Replaces,
+	"memory":                 plan.Replaces,
+	"gpus":                   plan.Replaces,
+	"disk":                   plan.Replaces,
+	"zones":                  plan.Replaces,
+	"subnets":                plan.Replaces,
+	"spot":                   plan.Replaces,
+	"kubernetes":             plan.Disrupts,
+	"labels":                 plan.Disrupts,
+	"taints":                 plan.Disrupts,
+	"metadata":               plan.Disrupts,
+	"min":                    plan.InPlace,
+	"max":                    plan.InPlace,
+	"upgrade.maxSurge":       plan.InPlace,
+	"upgrade.maxUnavailable": plan.InPlace,
+	"upgrade.drainTimeout":   plan.InPlace,
+}
+
+// poolDriver translates between a spec's pools and node pools.
+type poolDriver struct{ *oke }
+
+// listPools lists the node pools of a cluster, or for nil of the whole compartment.
+func (o *oke) listPools(ctx context.Context, clusterID *string) ([]ce.NodePoolSummary, error) {
+	all, err := ociapi.All(ctx, func(page *string) ([]ce.NodePoolSummary, *string, error) {
+		got, err := o.api.Engine.ListNodePools(ctx, ce.ListNodePoolsRequest{CompartmentId: &o.compartment, ClusterId: clusterID, Page: page})
+		return got.Items, got.OpcNextPage, err
+	})
+	return slices.DeleteFunc(all, func(p ce.NodePoolSummary) bool { return p.LifecycleState == ce.NodePoolLifecycleStateDeleted }), failed("list the node pools", err)
+}
+
+// getPool reads a pool that was listed before, so that one which is not found is deleted.
+func (o *oke) getPool(ctx context.Context, id string) (ce.GetNodePoolResponse, error) {
+	got, err := o.api.Engine.GetNodePool(ctx, ce.GetNodePoolRequest{NodePoolId: &id})
+	if ociapi.NotFound(err) {
+		got.LifecycleState, err = ce.NodePoolLifecycleStateDeleted, nil
+	}
+	return got, failed("read node pool "+id, err)
+}
+
+func (o *oke) needPool(ctx context.Context, id string) (ce.GetNodePoolResponse, error) {
+	got, err := o.getPool(ctx, id)
+	if err == nil && got.LifecycleState == ce.NodePoolLifecycleStateDeleted {
+		err = fmt.Errorf("node pool %s: %w, or the caller lacks: manage cluster-node-pools", id, provider.ErrNotFound)
+	}
+	return got, err
+}
+
+// readPools reads listed pools in full, as a list has neither nodes nor metadata.
+func (o *oke) readPools(ctx context.Context, listed []ce.NodePoolSummary) ([]ce.NodePool, error) {
+	var pools []ce.NodePool
+	for _, summary := range listed {
+		got, err := o.getPool(ctx, value(summary.Id))
+		if err != nil {
+			return nil, err
+		}
+		if got.LifecycleState != ce.NodePoolLifecycleStateDeleted {
+			pools = append(pools, got.NodePool)
+		}
+	}
+	return pools, nil
+}
+
+// poolsOf returns none for a cluster that does not exist.
+func (o *oke) poolsOf(ctx context.Context, live *ce.Cluster) ([]ce.NodePool, error) {
+	if live == nil {
+		return nil, nil
+	}
+	listed, err := o.listPools(ctx, live.Id)
+	if err != nil {
+		return nil, err
+	}
+	return o.readPools(ctx, listed)
+}
+
+func sizeOf(p ce.NodePool) int {
+	return ptr.Deref(value(p.NodeConfigDetails).Size, value(p.QuantityPerSubnet)*len(p.SubnetIds))
+}
+
+// createdAt is zero for a pool that tidepool did not make, which is so older than any successor.
+func createdAt(p ce.NodePool) time.Time {
+	created, _ := time.Parse(time.RFC3339Nano, p.FreeformTags[createdTag])
+	return created
+}
+
+func (d poolDriver) ListPools(ctx context.Context) ([]provider.LivePool, error) {
+	control, err := d.findCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pools, err := d.poolsOf(ctx, control)
+	if err != nil {
+		return nil, err
+	}
+	var all []provider.LivePool
+	for _, p := range pools {
+		s, _, err := d.catalogue.lookUp(ctx, value(p.NodeShape), "")
+		if err != nil {
+			return nil, err
+		}
+		live := provider.LivePool{
+			CloudName: value(p.Name), Pool: readBack(p, s, d.statedZones(p)), Ownership: d.ownership(p.FreeformTags),
+			Groups: []string{value(p.Id)}, Size: sizeOf(p), Created: createdAt(p),
+		}
+		if live.Pool.Name == "" || live.Ownership == plan.Foreign {
+			live.Pool.Name, live.Ownership = "", plan.Foreign
+		} else {
+			live.Unfinished, live.UnfinishedEffect = d.unfinished(p)
+		}
+		all = append(all, live)
+	}
+	return all, nil
+}
+
+// statedZones returns the zones of the declared pool that a node pool is, or would be adopted as.
+func (o *oke) statedZones(p ce.NodePool) []string {
+	for i := range o.spec.Pools {
+		if stated := &o.spec.Pools[i]; declares(*stated, p) {
+			return o.spec.ZonesOf(stated)
+		}
+	}
+	return nil
+}
+
+func declares(stated spec.Pool, p ce.NodePool) bool {
+	return stated.Name == cmp.Or(p.FreeformTags[ociapi.PoolTag], value(p.Name)) || stated.ID != "" && (stated.ID == value(p.Id) || stated.ID == value(p.Name))
+}
+
+// unfinished leaves out UPDATING, which a pool is whenever the autoscaler resizes it.
+func (o *oke) unfinished(p ce.NodePool) (string, plan.Effect) {
+	switch {
+	case p.LifecycleState == ce.NodePoolLifecycleStateDeleting:
+		return "it is being deleted, and is then made anew", plan.InPlace
+	case p.FreeformTags[cyclingTag] != "":
+		return "the cycling of its nodes has not finished", plan.Disrupts
+	case o.lacksPoolLabel(p):
+		return "its nodes lack the label " + spec.PoolLabel, plan.Disrupts
+	case p.LifecycleState == ce.NodePoolLifecycleStateCreating:
+		return "it is still being created", plan.InPlace
+	case p.LifecycleState == ce.NodePoolLifecycleStateFailed:
+		return "OKE has it as FAILED: " + value(p.LifecycleDetails), plan.InPlace
+	case p.FreeformTags[storageTag] == "":
+		return "it lacks the tag " + storageTag, plan.InPlace
+	case o.machineTags(p) != nil:
+		return "the tags of its machines differ from the spec's", plan.InPlace
+	}
+	return "", plan.InPlace
+}
+
+// lacksPoolLabel spares an adopted pool, whose nodes are not cycled for a label that the spec does not state.
+func (o *oke) lacksPoolLabel(p ce.NodePool) bool {
+	return o.ownership(p.FreeformTags) == plan.Owned && labelMap(p.InitialNodeLabels)[spec.PoolLabel] != p.FreeformTags[ociapi.PoolTag]
+}
+
+// machineTags returns the tags that a pool's machines should have, or nil when they have them.
+// Those of a pool that was made elsewhere are only added to.
+func (o *oke) machineTags(p ce.NodePool) map[string]string {
+	live := value(p.NodeConfigDetails).FreeformTags
+	tags := merged(live, o.spec.Tags)
+	if o.ownership(p.FreeformTags) == plan.Owned {
+		tags = withUserTags(live, o.spec.Tags)
+	}
+	if p.NodeConfigDetails == nil || maps.Equal(tags, live) {
+		return nil
+	}
+	return tags
+}
+
+func (d poolDriver) DeletePool(ctx context.Context, live provider.LivePool, _ progress.Step) error {
+	id := live.Pool.ID
+	work, err := submit(ctx, "delete node pool "+live.CloudName, func(ctx context.Context) (*string, error) {
+		now, err := d.getPool(ctx, id)
+		if err != nil {
+			return nil, unsent{err}
+		}
+		if now.LifecycleState == ce.NodePoolLifecycleStateDeleting || now.LifecycleState == ce.NodePoolLifecycleStateDeleted {
+			return nil, nil
+		}
+		// The nodes have been drained, or the whole cluster goes.
+		got, err := d.api.Engine.DeleteNodePool(ctx, ce.DeleteNodePoolRequest{
+			NodePoolId: &id, OverrideEvictionGraceDuration: ptr.To(noGrace), IsForceDeletionAfterOverrideGraceDuration: ptr.To(true), RequestMetadata: ociapi.Once(),
+		})
+		return got.OpcWorkRequestId, err
+	})
+	if err != nil {
+		return err
+	}
+	return blocked("node pool "+live.CloudName, d.finish(ctx, work, id, string(ce.WorkRequestOperationTypeNodepoolDelete)))
+}

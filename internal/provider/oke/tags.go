@@ -1,0 +1,64 @@
+package oke
+
+import (
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+)
+
+// What OKE has no field for is kept in free-form tags.
+const (
+	ownPrefix      = ociapi.TagPrefix
+	descriptionTag = ownPrefix + "description"
+	protectionTag  = ownPrefix + "deletion-protection"
+	// createdTag tells a pool from its successor.
+	createdTag = ownPrefix + "created"
+	// cyclingTag is on a pool from the start of a roll to its end.
+	cyclingTag = ownPrefix + "cycling"
+
+	// The Cluster Autoscaler reads these three.
+	minTag     = "minSize"
+	maxTag     = "maxSize"
+	storageTag = "cluster-autoscaler/node-ephemeral-storage"
+
+	longestTagValue = 256
+)
+
+func (o *oke) ownership(tags map[string]string) plan.Ownership { return ociapi.Ownership(o.spec, tags) }
+
+// merged lays maps over each other. The result is never nil, which the SDK would leave out.
+func merged(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
+// withUserTags returns tags with the user's part replaced, unless that is omitted.
+func withUserTags(tags, user map[string]string) map[string]string {
+	all := merged(tags)
+	if user != nil {
+		maps.DeleteFunc(all, func(key, _ string) bool { return !strings.HasPrefix(key, ownPrefix) })
+	}
+	return merged(all, user)
+}
+
+// put sets a key, or removes it for an empty text.
+func put(m map[string]string, key, text string) {
+	if m[key] = text; text == "" {
+		delete(m, key)
+	}
+}
+
+// number returns nil for a text that is not a whole number.
+func number(text string) *int {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return nil
+	}
+	return &n
+}
