@@ -97,6 +97,8 @@ func TestUpstreamAutoscalerScalesALocalCluster(t *testing.T) {
 func TestUpstreamAutoscalerIsRefusedWhereItWouldNeverScale(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testbinary.NewHome(t), "skewed", "kubernetes: \"1.25\""+upstreamSpec(upstreamProgram(t)))
+	// Release 1.25 lacks this flag, and validation would stop the run before the program is looked at.
+	c.editSpec(t, ", node-delete-delay-after-taint: 0s", "")
 	for _, command := range [][]string{{"apply", "--yes"}, {"plan"}} {
 		refusal := c.expect(t, 1, command...).demand(t, finding.VersionSkew)
 		demandText(t, refusal.Message, "resource.k8s.io/v1 resourceclaims", "Kubernetes 1.25")
