@@ -1,0 +1,148 @@
+package oke
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/tidepool/tidepool/internal/finding"
+	"github.com/tidepool/tidepool/internal/plan"
+	"github.com/tidepool/tidepool/internal/progress"
+	"github.com/tidepool/tidepool/internal/spec"
+)
+
+func TestAnEditCyclesNodesOnlyWhenItMustAndNeverSendsASize(t *testing.T) {
+	for _, field := range []string{"max", "labels"} {
+		c := openCanned(t, nil)
+		c.spec.Tags = map[string]string{"team": "web"}
+		driver := poolDriver{c.oke}
+		live, err := driver.ListPools(t.Context())
+		noError(t, err)
+		noError(t, driver.UpdatePool(t.Context(), live[0], live[0].Pool, []plan.Field{{Path: field, Effect: poolFields[field]}}, progress.Discard{}))
+		sent := strings.Join(c.written(), "\n")
+		if strings.Contains(sent, `"size"`) || !strings.Contains(sent, `"nodeConfigDetails":{"freeformTags":{"team":"web"}}`) ||
+			strings.Contains(sent, `"isNodeCyclingEnabled":true`) != (field == "labels") {
+			t.Errorf("for %s, the calls were:\n%s", field, sent)
+		}
+	}
+}
+
+func TestAnImportedClusterDiffersOnlyInTags(t *testing.T) {
+	c := openCanned(t, map[string]string{"nodePools/p": cannedPool("{}", "")})
+	imported, _, err := c.Import(t.Context())
+	noError(t, err)
+	c.spec = imported
+	if pool := imported.Pools[0]; pool.Name != "web-pool" || pool.CPU.Value() != 4 || !slices.Equal(imported.Network.Subnets, []string{"api", "workers"}) {
+		t.Errorf("imported %+v", imported)
+	}
+	resources, err := c.Resources(t.Context())
+	noError(t, err)
+	snapshot, err := plan.Read(t.Context(), resources[:2])
+	noError(t, errors.Join(err, snapshot.Err()))
+	changes := plan.Converge(snapshot, true).Changes
+	_, err = plan.Execute(t.Context(), resources[:2], slices.DeleteFunc(slices.Clone(changes), func(c plan.Change) bool { return c.Action != plan.Adopt }), progress.Discard{})
+	noError(t, err)
+	for _, change := range changes {
+		if change.Disruptive || change.Action == plan.Create || slices.ContainsFunc(change.Fields, func(f plan.Field) bool { return f.Path != "min" && f.Path != "max" }) {
+			t.Errorf("the plan has %+v", change)
+		}
+	}
+	onlyTags := regexp.MustCompile(`^PUT \S+ {"freeformTags":{[^{}]*"tidepool-adopted":"true"[^{}]*}}$`)
+	if got := c.written(); len(got) != 2 || !onlyTags.MatchString(got[0]) || !onlyTags.MatchString(got[1]) {
+		t.Errorf("the calls were %q", got)
+	}
+}
+
+func TestTaintsShareTheKubeletsFlagsWithTheUsers(t *testing.T) {
+	taints := []spec.Taint{{Key: "a.io/b", Value: "c", Effect: "NoSchedule"}, {Key: "d", Effect: "NoExecute"}}
+	for _, metadata := range []map[string]string{{}, {kubeletArgs: "--v=2", "other": "x"}} {
+		sent := metadataOf(spec.Pool{Taints: taints, Metadata: metadata})
+		gotMetadata, gotTaints := splitMetadata(sent)
+		if !strings.HasSuffix(sent[kubeletArgs], "--register-with-taints=a.io/b=c:NoSchedule,d=:NoExecute") ||
+			!maps.Equal(gotMetadata, metadata) || !slices.Equal(gotTaints, taints) {
+			t.Errorf("%v reads back as %v and %v", sent, gotMetadata, gotTaints)
+		}
+	}
+}
+
+func TestAPoolGetsTheLatestImageOfItsVersionArchitectureAndGPUs(t *testing.T) {
+	var sources []string
+	for _, name := range []string{
+		"OL-8-OKE-1.33.1-99", "OL-8-OKE-1.33.1-100", "OL-8-aarch64-OKE-1.33.1-101", "OL-8-Gen2-GPU-OKE-1.33.1-102", "OL-8-OKE-1.33.10-103", "OL-8-OKE-1.32.10-7", "OL-8",
+	} {
+		sources = append(sources, fmt.Sprintf(`{"sourceType":"IMAGE","sourceName":%[1]q,"imageId":%[1]q}`, name))
+	}
+	c := openCanned(t, map[string]string{
+		"nodePoolOptions/all": `{"kubernetesVersions":["v1.32.10","v1.32.9","v1.33.1","v1.33.10"],"sources":[` + strings.Join(sources, ",") + "]}",
+	})
+	for _, test := range []struct {
+		machine string
+		version spec.Version
+		want    string
+	}{
+		{"VM.Standard.E5.Flex", "1.33", "OL-8-OKE-1.33.1-100"},
+		{"VM.Standard.E5.Flex", "1.32", "OL-8-OKE-1.32.10-7"},
+		{"VM.Standard.A1.Flex", "", "OL-8-aarch64-OKE-1.33.1-101"},
+		{"VM.GPU.A10.1", "1.33.1", "OL-8-Gen2-GPU-OKE-1.33.1-102"},
+		{"VM.Standard.A1.Flex", "1.32", ""},
+		{"VM.Standard.E5.Flex", "1.33.10", ""},
+	} {
+		s, _, err := c.catalogue.lookUp(t.Context(), test.machine, "")
+		noError(t, err)
+		if _, got, err := c.catalogue.image(t.Context(), spec.Pool{Kubernetes: test.version}, "1.33.1", s); got != test.want || (err != nil) != (got == "") {
+			t.Errorf("%+v: got %q, %v", test, got, err)
+		}
+	}
+}
+
+func TestSizesAreHeldAgainstTheShape(t *testing.T) {
+	c := openCanned(t, nil)
+	for _, test := range []struct {
+		machine, cpu, memory string
+		ocpus                float32
+		fix                  string
+	}{
+		{"VM.Standard.E5.Flex", "4", "16Gi", 2, ""},
+		{"VM.Standard.A1.Flex", "3", "16Gi", 3, ""},
+		{"VM.GPU.A10.1", "30", "240Gi", 0, ""},
+		{"VM.Standard.E5.Flex", "3", "16Gi", 1.5, "2 to 188 vCPUs"},
+		{"VM.Standard.E5.Flex", "2", "65Gi", 1, "from 1Gi to 64Gi"},
+		{"VM.Standard.E5.Flex", "2", "16G", 1, "whole Gi"},
+		{"VM.GPU.A10.1", "15", "240Gi", 0, "it has 30 vCPUs"},
+	} {
+		s, _, err := c.catalogue.lookUp(t.Context(), test.machine, "")
+		noError(t, err)
+		pool := spec.Pool{CPU: ptr.To(resource.MustParse(test.cpu)), Memory: ptr.To(resource.MustParse(test.memory))}
+		found, ocpus := s.misfits(pool), value(value(s.config(pool)).Ocpus)
+		if ocpus != test.ocpus || (len(found) == 0) != (test.fix == "") || len(found) > 0 && !strings.Contains(found[0].Fix, test.fix) {
+			t.Errorf("%+v: got %g OCPUs and %+v", test, ocpus, found)
+		}
+	}
+}
+
+func TestRepairIsRefusedUnlessTidepoolsEngineRuns(t *testing.T) {
+	for _, manage := range []spec.Manage{spec.ManageCluster, spec.ManageAutoscaler} {
+		for _, engine := range []spec.Engine{spec.EngineClusterAutoscaler, spec.EngineTidepool} {
+			for _, repair := range []bool{false, true} {
+				c := &spec.Cluster{Provider: spec.OKE, Manage: manage, Autoscaler: spec.Autoscaler{Engine: engine}, Pools: []spec.Pool{{AutoRepair: &repair}}}
+				if _, refused := Capabilities(c).Refusal("pools[].autoRepair"); refused != (repair && engine != spec.EngineTidepool) {
+					t.Errorf("manage %s, engine %s, autoRepair %t: refused is %t", manage, engine, repair, refused)
+				}
+			}
+		}
+	}
+}
+
+func TestTheInstanceIdentityIsWarnedOf(t *testing.T) {
+	found := checkIdentity(&spec.Cluster{OKE: &spec.OKESection{Identity: spec.IdentityInstance}}, nil)
+	if len(found) != 1 || found[0].Code != finding.WideIdentity || found.HasErrors() || checkIdentity(&spec.Cluster{}, nil) != nil {
+		t.Errorf("got %+v", found)
+	}
+}
