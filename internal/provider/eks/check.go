@@ -112,8 +112,9 @@ func (w *whole) checkLive(ctx context.Context) (finding.List, error) {
 	version, subnets := w.spec.Kubernetes, w.spec.Network.Subnets
 	if live != nil {
 		version, subnets = cmp.Or(version, versionOf(live.Version)), live.ResourcesVpcConfig.SubnetIds
-	} else if found, err = network.New(w.api, w.spec).Check(ctx); err != nil {
-		return nil, err
+	} else if found, err = network.New(w.api, w.spec).Check(ctx); err != nil || found.HasErrors() {
+		// Without a network there are no zones to check the pools in.
+		return found, err
 	}
 	if live == nil || versionOf(live.Version).Before(version) {
 		offered, usual, err := w.versions(ctx)
@@ -178,6 +179,11 @@ func (w *whole) checkPool(ctx context.Context, pool spec.Pool, live []groupSet, 
 		}
 		zones = slices.Sorted(maps.Keys(places))
 	}
+	if len(zones) == 0 {
+		if zones, err = network.New(w.api, w.spec).Zones(ctx); err != nil {
+			return nil, err
+		}
+	}
 	offered, err := w.offeredIn(ctx, pool.Machine)
 	if err != nil {
 		return nil, err
@@ -198,9 +204,9 @@ func (w *whole) checkPool(ctx context.Context, pool spec.Pool, live []groupSet, 
 // checkShape holds the sizes that a pool states for simulate against the real ones.
 func checkShape(pool spec.Pool, machine shape) finding.List {
 	var found finding.List
-	differs := func(field, real string) {
-		found = append(found, finding.ConflictingFields.Errorf("pool %q states another %s than the %s that a %s has", pool.Name, field, real, machine.name).
-			Fixf("write %s: %s, or remove it; on EKS the machine sets the size", field, real))
+	differs := func(field, actual string) {
+		found = append(found, finding.ConflictingFields.Errorf("pool %q states another %s than the %s that a %s has", pool.Name, field, actual, machine.name).
+			Fixf("write %s: %s, or remove it; on EKS the machine sets the size", field, actual))
 	}
 	if pool.CPU != nil && pool.CPU.MilliValue() != int64(machine.cpus)*1000 {
 		differs("cpu", strconv.Itoa(machine.cpus))

@@ -55,7 +55,7 @@ func (c cluster) Read(ctx context.Context) (plan.State, error) {
 	default:
 		state.Unfinished = fmt.Sprintf("it is still %s", live.Status)
 	}
-	state.Fields = diffCluster(clusterSpec(live), c.spec)
+	state.Fields = diffCluster(c.clusterSpec(live), c.spec)
 	return state, nil
 }
 
@@ -87,11 +87,11 @@ func decodeDescription(value string) string {
 }
 
 // clusterSpec reads the control plane's fields back.
-func clusterSpec(live *ekstypes.Cluster) *spec.Cluster {
+func (c *cloud) clusterSpec(live *ekstypes.Cluster) *spec.Cluster {
 	vpc := live.ResourcesVpcConfig
-	c := &spec.Cluster{
+	have := &spec.Cluster{
 		Kubernetes:         versionOf(live.Version),
-		Tags:               awsapi.UserTags(live.Tags),
+		Tags:               c.userTags(live.Tags),
 		DeletionProtection: aws.Bool(aws.ToBool(live.DeletionProtection)),
 		EKS:                &spec.EKSSection{ClusterRole: aws.ToString(live.RoleArn)},
 		Network: spec.Network{
@@ -100,17 +100,17 @@ func clusterSpec(live *ekstypes.Cluster) *spec.Cluster {
 		},
 	}
 	if value := live.Tags[descriptionTag]; value != "" {
-		c.Description = aws.String(decodeDescription(value))
+		have.Description = aws.String(decodeDescription(value))
 	}
 	if live.KubernetesNetworkConfig != nil {
-		c.Network.ServiceCIDR = aws.ToString(live.KubernetesNetworkConfig.ServiceIpv4Cidr)
+		have.Network.ServiceCIDR = aws.ToString(live.KubernetesNetworkConfig.ServiceIpv4Cidr)
 	}
 	for _, config := range live.EncryptionConfig {
 		if config.Provider != nil {
-			c.Features.SecretsKey = aws.ToString(config.Provider.KeyArn)
+			have.Features.SecretsKey = aws.ToString(config.Provider.KeyArn)
 		}
 	}
-	return c
+	return have
 }
 
 // allowed returns the stated ranges as EKS keeps them: no limit is one range of everything.

@@ -138,7 +138,7 @@ func (c cluster) create(ctx context.Context, step progress.Step) error {
 
 // update makes one kind of change at a time, as EKS demands.
 func (c cluster) update(ctx context.Context, live *ekstypes.Cluster, step progress.Step) error {
-	have := clusterSpec(live)
+	have := c.clusterSpec(live)
 	fields := diffCluster(have, c.spec)
 	differs := func(prefix string) bool {
 		return slices.ContainsFunc(fields, func(f plan.Field) bool { return f.Effect != plan.Refused && strings.HasPrefix(f.Path, prefix) })

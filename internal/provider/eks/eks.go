@@ -144,6 +144,18 @@ func serving(live *ekstypes.Cluster) bool {
 	return live != nil && (live.Status == ekstypes.ClusterStatusActive || live.Status == ekstypes.ClusterStatusUpdating)
 }
 
+// userTags returns the tags that the spec's are compared with: also those that
+// it states under a prefix of AWS or Kubernetes.
+func (c *cloud) userTags(tags map[string]string) map[string]string {
+	user := awsapi.UserTags(tags)
+	for key := range c.spec.Tags {
+		if value, ok := tags[key]; ok {
+			user[key] = value
+		}
+	}
+	return user
+}
+
 func (c *cloud) owns(live *ekstypes.Cluster) bool {
 	return awsapi.Ownership(c.spec, live.Tags) == plan.Owned
 }

@@ -217,6 +217,15 @@ func (s groupSet) created() time.Time {
 	return aws.ToTime(first.CreatedAt)
 }
 
+// bounds adds up those of the groups.
+func (s groupSet) bounds() (lowest, highest int) {
+	for _, g := range s {
+		least, most := g.bounds()
+		lowest, highest = lowest+least, highest+most
+	}
+	return lowest, highest
+}
+
 // tag returns the value that the first group with the tag has.
 func (s groupSet) tag(key string) string {
 	for _, g := range s {

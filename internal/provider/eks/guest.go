@@ -73,7 +73,7 @@ func (g *guest) Resources(ctx context.Context) ([]plan.Resource, error) {
 		return nil, err
 	}
 	identity := placed{Resource: roles.Autoscaler(c.api, c.spec, caller)}
-	return []plan.Resource{identity, placed{Resource: autoscaler, after: []string{identity.Describe().Name}}}, nil
+	return []plan.Resource{identity, placed{Resource: autoscaler, after: []string{roles.AutoscalerResource}}}, nil
 }
 
 // Check implements provider.Checker.
@@ -84,18 +84,13 @@ func (g *guest) Check(ctx context.Context) (finding.List, error) {
 		return nil, awsapi.Explain(err)
 	}
 	var found finding.List
-	makesRole, ownerTag := c.spec.Autoscaler.Identity == "", "kubernetes.io/cluster/"+c.spec.Name
 	for _, group := range groups {
-		switch {
-		case group.asg == nil:
+		if group.asg == nil {
 			found = append(found, finding.InvalidValue.Errorf("pool %q has the id %s, and %s has no such Auto Scaling group", group.pool, finding.Quote(group.id), c.spec.Region).
 				Fixf("state the name of the pool's Auto Scaling group, which aws autoscaling describe-auto-scaling-groups lists"))
-		case makesRole && group.asgTags()[ownerTag] != "owned":
-			found = append(found, finding.PermissionDenied.Warnf("the autoscaler's role will not reach group %s, which lacks the tag %s=owned", group.id, ownerTag).
-				Fixf("add that tag to the group, or state a role of your own in autoscaler.identity"))
 		}
 	}
-	if !makesRole {
+	if c.spec.Autoscaler.Identity != "" {
 		return found, nil
 	}
 	live, err := c.describeCluster(ctx)

@@ -42,7 +42,7 @@ func (w *whole) importCluster(ctx context.Context) (*spec.Cluster, finding.List,
 	if err != nil {
 		return nil, nil, err
 	}
-	c := clusterSpec(live)
+	c := w.clusterSpec(live)
 	c.APIVersion, c.Kind, c.Name, c.Provider, c.Region = spec.APIVersion, spec.Kind, w.spec.Name, spec.EKS, w.spec.Region
 	c.EKS.Account, c.EKS.Identity = caller.Account, w.section().Identity
 	if len(c.Tags) == 0 {

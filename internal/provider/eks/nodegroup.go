@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -159,7 +158,7 @@ func (r *poolRun) updateGroup(ctx context.Context, g *group, s share, template *
 		if err := r.retag(ctx, g.NodegroupArn, g.Tags, tags, goneFrom(merged(awsapi.UserTags(g.template.tags), map[string]string{minTag: ""}), tags)...); err != nil {
 			return err
 		}
-		if r.spec.Tags != nil && g.template.tags != nil && !maps.Equal(awsapi.UserTags(g.template.tags), r.spec.Tags) {
+		if r.lacksTags(g) {
 			// Without a version, EKS would also raise the nodes to the cluster's.
 			roll.LaunchTemplate, roll.Version = template, g.Version
 		}

@@ -145,10 +145,8 @@ func (s groupSet) readBack(stated *spec.Pool) spec.Pool {
 	if first.template.maxPods > 0 || ptr.Deref(want.MaxPods, 0) == first.maxPods() {
 		pool.MaxPods = ptr.To(first.maxPods())
 	}
-	lowest, highest := 0, 0
+	lowest, highest := s.bounds()
 	for _, g := range s {
-		least, most := g.bounds()
-		lowest, highest = lowest+least, highest+most
 		pool.Zones, pool.Subnets = append(pool.Zones, g.zones...), append(pool.Subnets, g.Subnets...)
 		if versionOf(g.Version).Before(pool.Kubernetes) {
 			pool.Kubernetes = versionOf(g.Version)
@@ -173,6 +171,11 @@ func (s groupSet) readBack(stated *spec.Pool) spec.Pool {
 // minInTag reports whether the groups of a pool that tidepool made have no min of their own.
 func (c *cloud) minInTag() bool { return c.spec.Engine() == spec.EngineTidepool }
 
+// lacksTags reports whether the machines of a group of tidepool's get other tags than the spec states.
+func (c *cloud) lacksTags(g *group) bool {
+	return g.ownership == plan.Owned && c.spec.Tags != nil && g.template.tags != nil && !maps.Equal(c.userTags(g.template.tags), c.spec.Tags)
+}
+
 // unfinished says what a pool needs although none of its fields may differ.
 func (d poolDriver) unfinished(s groupSet, pool spec.Pool) (string, plan.Effect) {
 	owned := s[0].ownership == plan.Owned
@@ -186,7 +189,7 @@ func (d poolDriver) unfinished(s groupSet, pool spec.Pool) (string, plan.Effect)
 		return "one of its zones has no node group", plan.InPlace
 	}
 	for _, g := range s {
-		if owned && d.spec.Tags != nil && g.template.tags != nil && !maps.Equal(awsapi.UserTags(g.template.tags), d.spec.Tags) {
+		if d.lacksTags(g) {
 			return "its machines are replaced by ones with the spec's tags", plan.Disrupts
 		}
 	}

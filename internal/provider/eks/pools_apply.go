@@ -137,6 +137,13 @@ func (r *poolRun) slots(zones []string, groups groupSet) (slots []slot, surplus 
 	if r.owned && r.minInTag() {
 		lowest = 0
 	}
+	if least, most := groups.bounds(); least == lowest && most == highest && len(groups) == len(slots) {
+		// Shares stay where they are for as long as they add up.
+		for i, s := range slots {
+			slots[i].min, slots[i].max = s.live.bounds()
+		}
+		return slots, surplus
+	}
 	for i, part := range divide(lowest, highest, spread(first, sizes, limits)) {
 		slots[i].share = part
 	}

@@ -32,15 +32,14 @@ var onCluster = []string{provider.ClusterResource}
 // placed gives a resource its place in this plan, and names the permission of a denied call.
 type placed struct {
 	plan.Resource
-	after    []string
-	unwanted bool
+	after []string
 	// beforeTeardown may be nil.
 	beforeTeardown func(context.Context, progress.Step) error
 }
 
 func (p placed) Describe() plan.Description {
 	d := p.Resource.Describe()
-	d.After, d.Unwanted = p.after, d.Unwanted || p.unwanted
+	d.After = p.after
 	return d
 }
 
@@ -107,23 +106,10 @@ func (w *whole) resources(ctx context.Context) ([]plan.Resource, error) {
 	}
 	all = append(all, pools...)
 
+	// With a stated role, this only links it to the cluster.
 	identity := placed{Resource: roles.Autoscaler(w.api, w.spec, caller), after: onCluster}
-	needed := w.spec.Autoscaler.Identity == ""
-	if !needed && w.spec.Autoscaler.Identity != roles.Autoscaler(w.api, w.spec, caller).ARN() {
-		if identity.unwanted, err = leftOver(ctx, identity); err != nil {
-			return nil, err
-		}
-	}
-	autoscaler := placed{Resource: install.Resource(install.Options{
-		Spec: w.spec, Connect: w.Connect, Needs: onCluster, Target: w.AutoscalerTarget, Progress: w.progress,
-	})}
-	if needed {
-		autoscaler.after = []string{identity.Describe().Name}
-	}
-	if needed || identity.unwanted {
-		all = append(all, identity)
-	}
-	return append(all, autoscaler), nil
+	autoscaler := install.Resource(install.Options{Spec: w.spec, Connect: w.Connect, Needs: onCluster, Target: w.AutoscalerTarget, Progress: w.progress})
+	return append(all, identity, placed{Resource: autoscaler, after: []string{roles.AutoscalerResource}}), nil
 }
 
 // foundations returns the network and the role of the cluster, where they are tidepool's.

@@ -135,7 +135,7 @@ func (c *cloud) SetTarget(ctx context.Context, group string, size int) error {
 	return awsapi.Explain(err)
 }
 
-// Remove looks before each attempt, and keeps the SDK from making its own: the
+// Remove looks before each attempt, and keeps the SDK from repeating one blindly: the
 // call has no idempotency token, and a second one could lower the target again.
 func (c *cloud) Remove(ctx context.Context, machine provider.Machine) error {
 	name, err := c.asgOf(ctx, machine.Group)
@@ -154,12 +154,12 @@ func (c *cloud) Remove(ctx context.Context, machine provider.Machine) error {
 		}) {
 			return true, err
 		}
-		if attempts++; last != nil && (attempts > removeAttempts || !c.api.AutoScaling.Options().Retryer.IsErrorRetryable(last)) {
+		if attempts++; last != nil && (attempts > removeAttempts || !awsapi.Transient(last)) {
 			return true, last
 		}
 		_, last = c.api.AutoScaling.TerminateInstanceInAutoScalingGroup(ctx,
 			&autoscaling.TerminateInstanceInAutoScalingGroupInput{InstanceId: &machine.ID, ShouldDecrementDesiredCapacity: aws.Bool(true)},
-			func(o *autoscaling.Options) { o.Retryer = aws.NopRetryer{} })
+			func(o *autoscaling.Options) { o.Retryer = awsapi.Careful() })
 		return last == nil, nil
 	}))
 }
