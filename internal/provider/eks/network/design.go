@@ -65,7 +65,7 @@ func (l *inventory) recorded() design {
 
 func (n *Network) design(ctx context.Context, live *inventory) (design, error) {
 	d := live.recorded()
-	d.cidr, d.nat = cmp.Or(d.cidr, n.spec.Network.CIDR, n.defaultCIDR()), n.nat(d.nat)
+	d.cidr, d.nat = cmp.Or(d.cidr, n.spec.Network.CIDR, n.defaultCIDR()), cmp.Or(n.spec.Network.NAT, d.nat, spec.NATSingle)
 	wanted := fewestZones
 	if len(d.zones) == 0 && len(n.spec.Zones) == 0 {
 		wanted = usualZones

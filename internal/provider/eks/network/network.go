@@ -3,7 +3,6 @@
 package network
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -160,9 +159,4 @@ func (n *Network) Apply(ctx context.Context, change plan.Change, step progress.S
 		}
 		return b.next(), nil
 	})
-}
-
-// nat returns the stated layout, or else the live one.
-func (n *Network) nat(live spec.NAT) spec.NAT {
-	return cmp.Or(n.spec.Network.NAT, live, spec.NATSingle)
 }

@@ -29,6 +29,8 @@ type link struct {
 	removals []awsapi.Task
 	// obstacle says why it cannot be completed. It does not stop a deletion.
 	obstacle error
+	// lasting says that destroy spares the cluster, and so what others linked to it.
+	lasting bool
 }
 
 func (l *link) complete() bool { return len(l.tasks) == 0 && l.obstacle == nil }
@@ -63,6 +65,7 @@ func (r *Role) link(ctx context.Context, live *liveRole) (link, error) {
 	if err != nil {
 		return l, err
 	}
+	l.lasting = r.spec.Manage == spec.ManageAutoscaler || awsapi.Ownership(r.spec, out.Cluster.Tags) != plan.Owned
 	var issuer string
 	if identity := out.Cluster.Identity; identity != nil && identity.Oidc != nil {
 		issuer = strings.TrimPrefix(aws.ToString(identity.Oidc.Issuer), "https://")
@@ -80,7 +83,7 @@ func (r *Role) link(ctx context.Context, live *liveRole) (link, error) {
 	active := out.Cluster.Status == types.ClusterStatusActive || out.Cluster.Status == types.ClusterStatusUpdating
 	if pods && !active {
 		l.obstacle = finding.NotConverged.Errorf("cluster %s is %s", r.spec.Name, out.Cluster.Status).Fixf("run apply again once the cluster is active").Err()
-	} else if active && (pods || live != nil && strings.Contains(string(live.trust), podService)) {
+	} else if active && (pods || r.given != "" || live != nil && strings.Contains(string(live.trust), podService)) {
 		if err := r.associations(ctx, &l, pods); err != nil {
 			return l, err
 		}

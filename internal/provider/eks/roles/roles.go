@@ -128,6 +128,8 @@ func (r *Role) Read(ctx context.Context) (plan.State, error) {
 		state.Fields, tasks = r.mend(live, l.trust)
 	} else if r.given == "" {
 		state.Unfinished = "role " + r.name + " is missing"
+	} else if len(l.removals) == 0 && l.lasting {
+		state.Ownership = plan.Adopted
 	}
 	switch tasks = slices.Concat(l.stale, tasks, l.tasks); {
 	case l.obstacle != nil:
