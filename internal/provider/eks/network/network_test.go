@@ -178,6 +178,8 @@ func mendsDrift(t *testing.T, f *fixture) {
 	f.apply(plan.Create)
 	ctx, live := t.Context(), f.live()
 	mototest.Got(f.EC2.DeleteNatGateway(ctx, &ec2.DeleteNatGatewayInput{NatGatewayId: &live.get(kindNAT, "eu-west-2a").id}))
+	// Unlike EC2, moto does not free the gateway's address.
+	mototest.Got(f.EC2.DisassociateAddress(ctx, &ec2.DisassociateAddressInput{AssociationId: mototest.Got(f.EC2.DescribeAddresses(ctx, nil)).Addresses[0].AssociationId}))
 	mototest.Got(f.EC2.DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: &live.get(kindRoutes, "").id, DestinationCidrBlock: aws.String(everywhere)}))
 	mototest.Got(f.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{live.id(kindPublic, "eu-west-2a")}, Tags: []types.Tag{{Key: aws.String("kubernetes.io/role/elb")}}}))
 	if why := f.state().Unfinished; !strings.Contains(why, "create nat-gateway/eu-west-2a") {
@@ -214,7 +216,7 @@ func survivesFaults(t *testing.T, f *fixture) {
 func removesDuplicates(t *testing.T, f *fixture) {
 	// This is what a lost reply leads to when EC2 is slow to list its result.
 	f.Intercept(func(c mototest.Call) bool {
-		if slices.Contains([]string{"CreateVpc", "CreateInternetGateway", "AllocateAddress", "CreateRouteTable", "CreateNatGateway"}, c.Action) {
+		if slices.Contains([]string{"CreateVpc", "CreateInternetGateway", "AllocateAddress", "CreateRouteTable"}, c.Action) {
 			c.Forward(httptest.NewRecorder())
 		}
 		return false

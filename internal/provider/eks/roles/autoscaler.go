@@ -18,7 +18,9 @@ const (
 // states autoscaler.identity, that role is linked and never read or changed.
 func Autoscaler(c *awsapi.Clients, s *spec.Cluster, caller Caller) *Role {
 	r := newRole(c, s, caller, AutoscalerResource, "autoscaler")
-	r.inline, r.given = r.autoscalerPolicy(), s.Autoscaler.Identity
+	if r.inline = r.autoscalerPolicy(); s.Autoscaler.Identity != r.ARN() {
+		r.given = s.Autoscaler.Identity
+	}
 	return r
 }
 

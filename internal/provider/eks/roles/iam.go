@@ -138,6 +138,10 @@ func (r *Role) retag(ctx context.Context, set map[string]string, remove []string
 	return awsapi.Outcome(r.aws.IAM.TagRole(ctx, &iam.TagRoleInput{RoleName: &r.name, Tags: tagList(set)}))
 }
 
+func (r *Role) removal(live *liveRole) awsapi.Task {
+	return awsapi.Task{Name: "delete role " + r.name, Do: func(ctx context.Context) error { return r.remove(ctx, live) }}
+}
+
 // remove deletes the role, which IAM allows only when nothing hangs on it.
 func (r *Role) remove(ctx context.Context, live *liveRole) error {
 	api := r.aws.IAM

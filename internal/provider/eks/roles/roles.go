@@ -109,7 +109,23 @@ func (r *Role) look(ctx context.Context) (live *liveRole, l link, err error) {
 	if l.trust = r.trust; r.resource == AutoscalerResource {
 		l, err = r.link(ctx, live)
 	}
+	if err == nil && r.given != "" {
+		err = r.superseded(ctx, &l)
+	}
 	return live, l, err
+}
+
+// superseded finds the role that tidepool made before the spec named the user's.
+// One who may not even read it has made none.
+func (r *Role) superseded(ctx context.Context, l *link) error {
+	live, err := r.get(ctx)
+	if awsapi.Code(err) == "AccessDenied" {
+		return nil
+	}
+	if live != nil && awsapi.Ownership(r.spec, live.tags) == plan.Owned {
+		l.made(r.removal(live), true)
+	}
+	return err
 }
 
 // Read implements plan.Resource.
@@ -161,7 +177,7 @@ func (r *Role) Apply(ctx context.Context, change plan.Change, step progress.Step
 			if len(l.removals) > 0 || live == nil {
 				return l.removals, nil
 			}
-			return []awsapi.Task{{Name: "delete role " + r.name, Do: func(ctx context.Context) error { return r.remove(ctx, live) }}}, nil
+			return []awsapi.Task{r.removal(live)}, nil
 		case l.obstacle != nil:
 			return nil, l.obstacle
 		case len(l.stale) > 0:

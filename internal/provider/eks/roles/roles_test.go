@@ -132,7 +132,7 @@ func TestAgainstMoto(t *testing.T) {
 	run("an OIDC provider that was there is used and spared", "us-east-2", sparesProvider)
 	run("the identity follows a new cluster and goes without one", "us-west-2", outlivesCluster)
 	run("writes reach only this cluster's groups", "eu-central-1", scopesWrites)
-	run("a given role is only linked", "us-east-1", linksGiven)
+	run("a given role is linked, and replaces the one that was made", "us-east-1", linksGiven)
 }
 
 func madeAndRemoved(t *testing.T, f *fixture) {
@@ -321,12 +321,14 @@ func scopesWrites(t *testing.T, f *fixture) {
 func linksGiven(t *testing.T, f *fixture) {
 	f.cluster()
 	associations := f.serveAssociations()
-	f.spec.Autoscaler.Identity, f.spec.EKS.Identity = "arn:aws:iam::123456789012:role/mine", spec.IdentityPodIdentity
+	f.spec.EKS.Identity = spec.IdentityPodIdentity
+	f.Apply(f.autoscaler(), plan.Create)
+	f.spec.Autoscaler.Identity = "arn:aws:iam::123456789012:role/mine"
 	r := f.autoscaler()
-	f.Apply(r, plan.Create)
+	f.Apply(r, plan.Update)
 	equal(t, associations()[0].Role, f.spec.Autoscaler.Identity)
+	equal(t, mototest.Got(r.get(t.Context())) == nil, true)
 	f.Apply(r, plan.Delete)
-	equal(t, f.Writes.Load(), 0)
 
 	mototest.Got(f.EKS.CreatePodIdentityAssociation(t.Context(), &eks.CreatePodIdentityAssociationInput{
 		ClusterName: &f.spec.Name, Namespace: aws.String("kube-system"), ServiceAccount: aws.String("cluster-autoscaler"), RoleArn: aws.String(r.ARN()),
