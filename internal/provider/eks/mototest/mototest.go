@@ -43,7 +43,7 @@ func Start(t *testing.T) *Server {
 	}
 	Must(t, err)
 	cmd := exec.CommandContext(t.Context(), program, "--host", "127.0.0.1", "--port", "0")
-	cmd.Env = []string{"HOME=" + t.TempDir(), "AWS_EC2_METADATA_DISABLED=true", "MOTO_IAM_LOAD_MANAGED_POLICIES=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false"}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "AWS_EC2_METADATA_DISABLED=true", "MOTO_IAM_LOAD_MANAGED_POLICIES=true", "MOTO_EC2_LOAD_DEFAULT_AMIS=false"}
 	stderr, err := cmd.StderrPipe()
 	Must(t, err)
 	Must(t, cmd.Start())

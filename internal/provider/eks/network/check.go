@@ -10,7 +10,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
@@ -114,21 +113,14 @@ func (n *Network) checkGiven(ctx context.Context) (finding.List, error) {
 	for _, name := range off {
 		found = append(found, finding.NetworkUnfit.Errorf("VPC %s has %s switched off, so nodes cannot register", vpc, name).Fixf("switch it on in the VPC's settings"))
 	}
-	var unfit finding.List
 	for _, subnet := range subnets {
-		unfit = append(unfit, n.checkEgress(ctx, subnet, tables)...)
+		found = append(found, n.checkEgress(ctx, subnet, tables)...)
 		if free := aws.ToInt32(subnet.AvailableIpAddressCount); free < fewestAddresses {
-			unfit = append(unfit, finding.NetworkUnfit.Errorf("subnet %s has %d free addresses, and EKS needs %d", aws.ToString(subnet.SubnetId), free, fewestAddresses).
+			found = append(found, finding.NetworkUnfit.Errorf("subnet %s has %d free addresses, and EKS needs %d", aws.ToString(subnet.SubnetId), free, fewestAddresses).
 				Fixf("free some or name a larger subnet: every node and every pod takes one"))
 		}
 	}
-	// A live cluster cannot change its subnets, and may need this very apply to move away from one.
-	if unfit.HasErrors() && awsapi.Outcome(n.aws.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &n.spec.Name})) == nil {
-		for i := range unfit {
-			unfit[i].Severity = finding.SeverityWarning
-		}
-	}
-	return append(found, unfit...), nil
+	return found, nil
 }
 
 func (n *Network) checkZones(subnets []types.Subnet) finding.List {

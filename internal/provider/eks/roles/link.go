@@ -99,6 +99,10 @@ func (r *Role) providerARN(issuer string) string { return r.arn("iam", "", "oidc
 func (r *Role) providers(ctx context.Context, l *link, issuer string, needed bool) error {
 	api, current := r.aws.IAM, r.providerARN(issuer)
 	list, err := api.ListOpenIDConnectProviders(ctx, &iam.ListOpenIDConnectProvidersInput{})
+	if r.given != "" && awsapi.Code(err) == "AccessDenied" {
+		// One who has no say in IAM got the provider along with the role.
+		return nil
+	}
 	if err != nil {
 		return err
 	}
