@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tidepool/tidepool/internal/testbinary"
 )
 
 func TestMain(m *testing.M) {
@@ -21,6 +23,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, testbinary.NoCloud()...)
 			env.Setenv("TIDEPOOL_HOME", filepath.Join(env.WorkDir, "home"))
 			return nil
 		},

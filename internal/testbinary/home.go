@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"slices"
 	"testing"
 )
 
@@ -43,8 +44,19 @@ func (h *Home) Getenv(name string) string {
 // Command prepares a run, for a test that signals it or runs it beside another.
 func (h *Home) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(h.Binary, args...)
-	cmd.Env = append(os.Environ(), "TIDEPOOL_HOME="+h.Dir)
+	cmd.Env = slices.Concat(os.Environ(), NoCloud(), []string{"TIDEPOOL_HOME=" + h.Dir})
 	return cmd
+}
+
+// NoCloud returns the environment that keeps a run from any real cloud and any
+// metadata address. A stand-in's own settings come after it, and so win.
+func NoCloud() []string {
+	env := []string{"AWS_EC2_METADATA_DISABLED=true", "OCI_USE_INSTANCE_PRINCIPAL="}
+	if os.Getenv("TIDEPOOL_LIVE") != "" {
+		return env
+	}
+	const nowhere = "http://127.0.0.1:1"
+	return append(env, "AWS_ENDPOINT_URL="+nowhere, "TIDEPOOL_OCI_ENDPOINT="+nowhere)
 }
 
 // Result is what a run left.

@@ -182,6 +182,10 @@ func (d poolDriver) unfinished(s groupSet, pool spec.Pool) (string, plan.Effect)
 	if s[0].ownership == plan.Foreign {
 		return "", plan.InPlace
 	}
+	if stated := d.spec.Pool(pool.Name); stated != nil && *stated.Max < len(s) {
+		// EKS takes no max below one.
+		return fmt.Sprintf("a max of %d leaves no room for all its %d node groups, so the smallest are deleted", *stated.Max, len(s)), plan.Replaces
+	}
 	if s.tag(creatingTag) != "" {
 		return "its creation has not finished", plan.InPlace
 	}

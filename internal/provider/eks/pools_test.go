@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
+	"github.com/tidepool/tidepool/internal/plan"
 	"github.com/tidepool/tidepool/internal/spec"
 )
 
@@ -139,5 +140,14 @@ func TestWhatEKSWouldRefuseIsFoundFirst(t *testing.T) {
 		if found := limits(&spec.Cluster{Pools: []spec.Pool{pool}}); len(found) != 1 || !strings.Contains(found[0].Message, want) {
 			t.Errorf("got %+v, want one finding about %q", found, want)
 		}
+	}
+}
+
+func TestAMaxThatDeletesNodeGroupsIsDestructive(t *testing.T) {
+	stated := spec.Pool{Name: "web", Max: ptr.To(1)}
+	driver := poolDriver{cloud: &cloud{spec: &spec.Cluster{Pools: []spec.Pool{stated}}}}
+	why, effect := driver.unfinished(groupSet{sized("a", 0, 1, 1, 1), sized("b", 0, 1, 1, 1)}, stated)
+	if effect != plan.Replaces || !strings.Contains(why, "deleted") {
+		t.Errorf("got %q with effect %d, want a change that needs --allow-delete", why, effect)
 	}
 }
