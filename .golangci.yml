@@ -27,6 +27,14 @@ linters:
           files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/provider/*/**", "!**/internal/testcluster/**", "!$test"]
           deny:
             - {pkg: github.com/tidepool/tidepool/internal/provider/, desc: only the commands choose a provider}
+        aws-in-eks:
+          files: ["$all", "!**/internal/provider/eks/**"]
+          deny:
+            - {pkg: github.com/aws, desc: only provider/eks imports this SDK}
+        oci-in-oke:
+          files: ["$all", "!**/internal/provider/oke/**"]
+          deny:
+            - {pkg: github.com/oracle, desc: only provider/oke imports this SDK}
 formatters:
   enable: [gofmt, goimports]
   settings:

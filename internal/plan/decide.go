@@ -112,7 +112,7 @@ func Teardown(snapshot Snapshot) Plan {
 			p.guard(r, "deleted")
 			p.add(Change{Action: Delete, Resource: r.Name, Destructive: true, Disruptive: true, Teardown: true})
 		}
-		for _, need := range r.earlier() {
+		for _, need := range r.Needs {
 			holder[need] = cmp.Or(holder[need], held)
 		}
 	}

@@ -45,18 +45,12 @@ func Capabilities(p spec.Provider) check.Capabilities {
 	return caps
 }
 
-// OwnIdentity returns the capabilities for a spec whose identity nothing makes,
-// so that it must exist already.
+// OwnIdentity returns the capabilities on a cloud where tidepool makes no
+// identity, so that one which must be named is required.
 func OwnIdentity(c *spec.Cluster) check.Capabilities {
-	const field = "autoscaler.identity"
 	caps := Capabilities(c.Provider)
-	switch {
-	case c.Provider == spec.OKE:
-		caps.Refused[field] = "an OCI policy names the ServiceAccount or the nodes, so there is no identity to state; remove it"
-	case c.Provider == spec.EKS && c.EKS != nil && c.EKS.Identity == spec.IdentityPodIdentity:
-		caps.Refused[field] = "a Pod Identity association names the role, and the install does not; remove it"
-	case c.Provider == spec.EKS, c.AKS != nil && c.AKS.Identity == spec.IdentityWorkload:
-		caps.Required = append(caps.Required, field)
+	if c.AKS != nil && c.AKS.Identity == spec.IdentityWorkload {
+		caps.Required = append(caps.Required, "autoscaler.identity")
 	}
 	return caps
 }
