@@ -42,7 +42,7 @@ func (c *Cloud) iamCalls() []any {
 		c.createRole, c.getRole, c.listRoles, c.deleteRole, c.updateAssumeRolePolicy, c.tagRole, c.untagRole, c.putBoundary, c.deleteBoundary,
 		c.attachRolePolicy, c.detachRolePolicy, c.listAttachedRolePolicies, c.listInstanceProfilesForRole,
 		c.putRolePolicy, c.getRolePolicy, c.listRolePolicies, c.deleteRolePolicy,
-		c.createIssuer, c.getIssuer, c.listIssuers, c.deleteIssuer,
+		c.createIssuer, c.getIssuer, c.listIssuers, c.deleteIssuer, c.tagIssuer, c.untagIssuer,
 	}
 }
 
@@ -263,4 +263,17 @@ func (c *Cloud) deleteIssuer(in *iam.DeleteOpenIDConnectProviderInput) *iam.Dele
 	c.issuer(in.OpenIDConnectProviderArn)
 	delete(c.issuers, *in.OpenIDConnectProviderArn)
 	return &iam.DeleteOpenIDConnectProviderOutput{}
+}
+
+func (c *Cloud) tagIssuer(in *iam.TagOpenIDConnectProviderInput) *iam.TagOpenIDConnectProviderOutput {
+	i := c.issuer(in.OpenIDConnectProviderArn)
+	i.tags = merged(i.tags, fromIAMTags(in.Tags))
+	return &iam.TagOpenIDConnectProviderOutput{}
+}
+
+func (c *Cloud) untagIssuer(in *iam.UntagOpenIDConnectProviderInput) *iam.UntagOpenIDConnectProviderOutput {
+	for _, key := range in.TagKeys {
+		delete(c.issuer(in.OpenIDConnectProviderArn).tags, key)
+	}
+	return &iam.UntagOpenIDConnectProviderOutput{}
 }

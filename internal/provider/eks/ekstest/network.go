@@ -16,6 +16,9 @@ func (c *Cloud) networkCalls() []any {
 		c.createInternetGateway, c.attachInternetGateway, c.detachInternetGateway, c.deleteInternetGateway,
 		c.allocateAddress, c.releaseAddress, c.createNatGateway, c.deleteNatGateway,
 		c.createRouteTable, c.createRoute, c.replaceRoute, c.associateRouteTable, c.disassociateRouteTable, c.deleteRouteTable,
+		func(*ec2.DescribeVpcEndpointsInput) *ec2.DescribeVpcEndpointsOutput {
+			return &ec2.DescribeVpcEndpointsOutput{}
+		},
 		func(in *ec2.DescribeVpcsInput) *ec2.DescribeVpcsOutput {
 			return &ec2.DescribeVpcsOutput{Vpcs: describe[types.Vpc](c, in.VpcIds, in.Filters)}
 		},
@@ -123,7 +126,7 @@ func (c *Cloud) deleteSecurityGroup(in *ec2.DeleteSecurityGroupInput) *ec2.Delet
 }
 
 func (c *Cloud) addInterface(subnet *types.Subnet, description string, status types.NetworkInterfaceStatus, groups ...string) *thing {
-	return add(c, &types.NetworkInterface{VpcId: subnet.VpcId, SubnetId: subnet.SubnetId, Description: &description, Status: status},
+	return add(c, &types.NetworkInterface{VpcId: subnet.VpcId, SubnetId: subnet.SubnetId, Description: &description, Status: status, RequesterManaged: new(len(groups) > 0)},
 		nil, append(groups, *subnet.SubnetId)...)
 }
 
