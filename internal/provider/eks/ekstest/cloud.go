@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"slices"
@@ -45,6 +46,7 @@ type Cloud struct {
 	t            testing.TB
 	dir          string
 	server, calm *httptest.Server
+	fence        *httptest.Server
 	ctx          context.Context
 	workers      sync.WaitGroup
 
@@ -80,7 +82,12 @@ func Start(t testing.TB) *Cloud {
 	ctx, stop := context.WithCancel(context.Background())
 	routes := c.routes()
 	c.ctx, c.server, c.calm = ctx, httptest.NewServer(c.Faults.Wrap(routes, writeFault)), httptest.NewServer(routes)
+	c.fence = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("a program under test tried to reach %s", r.Host)
+		w.WriteHeader(http.StatusForbidden)
+	}))
 	t.Cleanup(func() {
+		defer c.fence.Close()
 		c.server.Close()
 		c.calm.Close()
 		stop()
@@ -111,6 +118,10 @@ func (c *Cloud) endpointEnv() []string {
 	return []string{
 		"AWS_ENDPOINT_URL=" + c.server.URL, "AWS_EC2_METADATA_DISABLED=true", "AWS_PROFILE=", "AWS_SESSION_TOKEN=",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		// The SDK makes the client that exchanges a pod's token before it reads AWS_ENDPOINT_URL.
+		"AWS_ENDPOINT_URL_STS=" + c.server.URL,
+		// Go sends all but loopback traffic to a proxy, and this one forwards nothing.
+		"HTTPS_PROXY=" + c.fence.URL, "HTTP_PROXY=" + c.fence.URL, "NO_PROXY=", "no_proxy=",
 	}
 }
 

@@ -1,0 +1,260 @@
+package eks_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/tidepool/tidepool/internal/provider/eks/ekstest"
+	"github.com/tidepool/tidepool/internal/provider/providertest"
+	"github.com/tidepool/tidepool/internal/spec"
+	"github.com/tidepool/tidepool/internal/testbinary"
+)
+
+// theirs is the variant in which the user brings the network and the roles.
+const theirs = "theirs"
+
+type readBacks = map[string]providertest.ReadBack
+
+// brought is what the user has made before the variant theirs.
+type brought struct {
+	vpc                               string
+	subnets                           []string
+	clusterRole, nodeRole, scalerRole string
+}
+
+func TestConformsInEveryField(t *testing.T) {
+	conform(t, func(t *testing.T, h providertest.Harness) {
+		var b brought
+		start := h.Start
+		h.Start = func(t *testing.T, home *testbinary.Home) providertest.World {
+			w := start(t, home).(*world)
+			if strings.HasSuffix(t.Name(), theirs) {
+				b.clusterRole, b.nodeRole, b.scalerRole = w.theirClusterRole(t), w.theirNodeRole(t), w.theirRole(t, "their-scaler", "pods.eks.amazonaws.com")
+				b.vpc, b.subnets = w.theirNetwork(t)
+			}
+			return w
+		}
+		fields := b.fields()
+		for field, readBack := range fields {
+			readBack.Variant = theirs
+			fields[field] = readBack
+		}
+		for _, more := range []readBacks{clusterFields(), poolFields(), autoscalerFields()} {
+			maps.Copy(fields, more)
+		}
+		behaviours := providertest.TidepoolEngine()
+		delete(behaviours, "pools[].autoRepair")
+		for field, test := range map[string]string{
+			"pools[].id":        "TestAnImportedClusterIsAdoptedByTagsAlone",
+			"autoscaler.engine": "TestTidepoolsEngineScalesWithOnlyItsOwnRole",
+			"eks.account":       "TestATeamRunsAClusterWithTheUpstreamAutoscaler",
+		} {
+			behaviours[field] = providertest.Behaviour{Package: "internal/provider/eks", Test: test}
+		}
+		providertest.EveryField(t, h, providertest.Classes{
+			ReadBack: fields, Autoscaler: behaviours,
+			// EKS keeps no drain timeout: it bounds the drains that tidepool makes itself.
+			Steering: []string{"apiVersion", "kind", "provider", "manage", "pools[].upgrade.drainTimeout"},
+		})
+	})
+}
+
+func probe(want string, state func(*spec.Cluster), find func(*testing.T, *world) any) providertest.ReadBack {
+	return providertest.ReadBack{State: state, Want: want, Find: func(t *testing.T, w providertest.World) string { return fmt.Sprint(find(t, w.(*world))) }}
+}
+
+func onCluster(want string, state func(*spec.Cluster), find func(*types.Cluster) any) providertest.ReadBack {
+	return probe(want, state, func(t *testing.T, w *world) any { return find(w.cluster(t)) })
+}
+
+func inPool(state func(*spec.Pool)) func(*spec.Cluster) {
+	return func(c *spec.Cluster) { state(&c.Pools[0]) }
+}
+
+func onGroup(want string, state func(*spec.Pool), find func(*types.Nodegroup) any) providertest.ReadBack {
+	return probe(want, inPool(state), func(t *testing.T, w *world) any { return find(w.nodegroups(t)[0]) })
+}
+
+func eksSection(c *spec.Cluster) *spec.EKSSection {
+	if c.EKS == nil {
+		c.EKS = &spec.EKSSection{}
+	}
+	return c.EKS
+}
+
+func quantity(text string) *resource.Quantity { return new(resource.MustParse(text)) }
+
+func (w *world) addon(t *testing.T, name string) *types.Addon {
+	return got(w.EKS.DescribeAddon(t.Context(), &eks.DescribeAddonInput{ClusterName: new(clusterName), AddonName: &name})).in(t).Addon
+}
+
+func (w *world) zonesOfGroups(t *testing.T) (zones []string) {
+	for _, g := range w.nodegroups(t) {
+		zones = append(zones, w.scalingGroup(t, g).AvailabilityZones...)
+	}
+	return zones
+}
+
+func clusterFields() readBacks {
+	const key, bound = "arn:aws:kms:" + ekstest.Region + ":" + ekstest.Account + ":key/1", "arn:aws:iam::" + ekstest.Account + ":policy/bound"
+	policyOf := func(user string) func(*testing.T, *world) any {
+		return func(t *testing.T, w *world) any {
+			in := &eks.ListAssociatedAccessPoliciesInput{ClusterName: new(clusterName), PrincipalArn: new(ekstest.UserARN(user))}
+			return *got(w.EKS.ListAssociatedAccessPolicies(t.Context(), in)).in(t).AssociatedAccessPolicies[0].PolicyArn
+		}
+	}
+	vpc := func(t *testing.T, w *world) ec2types.Vpc {
+		return got(w.EC2.DescribeVpcs(t.Context(), &ec2.DescribeVpcsInput{})).in(t).Vpcs[0]
+	}
+	costs := func(tags []ec2types.Tag) bool {
+		return slices.ContainsFunc(tags, func(tag ec2types.Tag) bool { return *tag.Key == "cost" && *tag.Value == "7" })
+	}
+	return readBacks{
+		"name":        onCluster(clusterName, nil, func(k *types.Cluster) any { return *k.Name }),
+		"region":      onCluster(ekstest.Region, nil, func(k *types.Cluster) any { return strings.Split(*k.Arn, ":")[3] }),
+		"kubernetes":  onCluster("1.33", func(c *spec.Cluster) { c.Kubernetes = "1.33" }, func(k *types.Cluster) any { return *k.Version }),
+		"description": onCluster("ours", func(c *spec.Cluster) { c.Description = new("ours") }, func(k *types.Cluster) any { return k.Tags["tidepool.dev/description"] }),
+		"deletionProtection": onCluster("true", func(c *spec.Cluster) { c.DeletionProtection = new(true) },
+			func(k *types.Cluster) any { return *k.DeletionProtection }),
+		"features.secretsKey": onCluster(key, func(c *spec.Cluster) { c.Features.SecretsKey = key },
+			func(k *types.Cluster) any { return *k.EncryptionConfig[0].Provider.KeyArn }),
+		"network.serviceCidr": onCluster("10.77.0.0/16", func(c *spec.Cluster) { c.Network.ServiceCIDR = "10.77.0.0/16" },
+			func(k *types.Cluster) any { return *k.KubernetesNetworkConfig.ServiceIpv4Cidr }),
+		"network.endpoint.allow": onCluster("[203.0.113.0/24]", func(c *spec.Cluster) { c.Network.Endpoint.Allow = []string{"203.0.113.0/24"} },
+			func(k *types.Cluster) any { return k.ResourcesVpcConfig.PublicAccessCidrs }),
+		"zones": probe("[eu-west-1b eu-west-1c]", func(c *spec.Cluster) { c.Zones = ekstest.Zones()[1:] }, func(t *testing.T, w *world) any { return w.zonesOfGroups(t) }),
+		"tags": probe("7 true true", func(c *spec.Cluster) { c.Tags = map[string]string{"cost": "7"} }, func(t *testing.T, w *world) any {
+			instance := got(w.EC2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{})).in(t).Reservations[0].Instances[0]
+			return fmt.Sprintf("%s %t %t", w.cluster(t).Tags["cost"], costs(vpc(t, w).Tags), costs(instance.Tags))
+		}),
+		"network.cidr": probe("10.42.0.0/16", func(c *spec.Cluster) { c.Network.CIDR = "10.42.0.0/16" }, func(t *testing.T, w *world) any { return *vpc(t, w).CidrBlock }),
+		"network.nat": probe("2", func(c *spec.Cluster) { c.Network.NAT = spec.NATPerZone }, func(t *testing.T, w *world) any {
+			return len(got(w.EC2.DescribeNatGateways(t.Context(), &ec2.DescribeNatGatewaysInput{})).in(t).NatGateways)
+		}),
+		"access.admins": probe("arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
+			func(c *spec.Cluster) { c.Access.Admins = []string{ekstest.UserARN("colleague")} }, policyOf("colleague")),
+		"access.viewers": probe("arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy",
+			func(c *spec.Cluster) { c.Access.Viewers = []string{ekstest.UserARN("auditor")} }, policyOf("auditor")),
+		"features.networkPolicy": probe(`{"enableNetworkPolicy":"true"}`, func(c *spec.Cluster) { c.Features.NetworkPolicy = new(true) },
+			func(t *testing.T, w *world) any { return *w.addon(t, "vpc-cni").ConfigurationValues }),
+		"features.workloadIdentity": probe("ACTIVE", func(c *spec.Cluster) { c.Features.WorkloadIdentity = new(true) },
+			func(t *testing.T, w *world) any { return w.addon(t, "eks-pod-identity-agent").Status }),
+		"eks.permissionsBoundary": probe(fmt.Sprint([]string{bound, bound, bound}), func(c *spec.Cluster) { eksSection(c).PermissionsBoundary = bound }, func(t *testing.T, w *world) any {
+			var bounds []string
+			for _, listed := range w.roles(t) {
+				bounds = append(bounds, *got(w.IAM.GetRole(t.Context(), &iam.GetRoleInput{RoleName: listed.RoleName})).in(t).Role.PermissionsBoundary.PermissionsBoundaryArn)
+			}
+			return bounds
+		}),
+	}
+}
+
+func poolFields() readBacks {
+	onNode := func(want string, state func(*spec.Pool), find func(corev1.Node) any) providertest.ReadBack {
+		return probe(want, inPool(state), func(t *testing.T, w *world) any { return find(w.nodes(t)[0]) })
+	}
+	label := func(key string) func(corev1.Node) any { return func(n corev1.Node) any { return n.Labels[key] } }
+	capacity := func(name corev1.ResourceName) func(corev1.Node) any {
+		return func(n corev1.Node) any { return new(n.Status.Capacity[name]) }
+	}
+	total := func(want string, state func(*spec.Pool), part func(*types.NodegroupScalingConfig) *int32) providertest.ReadBack {
+		return probe(want, inPool(state), func(t *testing.T, w *world) any {
+			var sum int32
+			for _, g := range w.nodegroups(t) {
+				sum += *part(g.ScalingConfig)
+			}
+			return sum
+		})
+	}
+	return readBacks{
+		"pools[].name":    onNode("web", func(p *spec.Pool) { p.Name = "web" }, label(spec.PoolLabel)),
+		"pools[].machine": onNode("g4dn.xlarge", func(p *spec.Pool) { p.Machine = "g4dn.xlarge" }, label(corev1.LabelInstanceTypeStable)),
+		"pools[].cpu":     onNode("4", func(p *spec.Pool) { p.CPU = quantity("4") }, capacity(corev1.ResourceCPU)),
+		"pools[].memory":  onNode("16Gi", func(p *spec.Pool) { p.Memory = quantity("16Gi") }, capacity(corev1.ResourceMemory)),
+		"pools[].gpus":    onNode("1", func(p *spec.Pool) { p.GPUs = new(1) }, capacity(spec.GPUResource)),
+		"pools[].disk":    onNode("133Gi", func(p *spec.Pool) { p.Disk = quantity("133Gi") }, capacity(corev1.ResourceEphemeralStorage)),
+		"pools[].maxPods": onNode("17", func(p *spec.Pool) { p.MaxPods = new(17) }, capacity(corev1.ResourcePods)),
+		"pools[].spot":    onNode("SPOT", func(p *spec.Pool) { p.Spot = new(true) }, label("eks.amazonaws.com/capacityType")),
+		"pools[].labels":  onNode("web", func(p *spec.Pool) { p.Labels = map[string]string{"team": "web"} }, label("team")),
+		"pools[].taints": onNode("only=web:PreferNoSchedule", func(p *spec.Pool) { p.Taints = []spec.Taint{{Key: "only", Value: "web", Effect: "PreferNoSchedule"}} },
+			func(n corev1.Node) any { return n.Spec.Taints[0].ToString() }),
+
+		"pools[].min":     total("2", func(p *spec.Pool) { p.Min = new(2) }, func(s *types.NodegroupScalingConfig) *int32 { return s.MinSize }),
+		"pools[].max":     total("7", func(p *spec.Pool) { p.Max = new(7) }, func(s *types.NodegroupScalingConfig) *int32 { return s.MaxSize }),
+		"pools[].initial": total("3", func(p *spec.Pool) { p.Initial = new(3) }, func(s *types.NodegroupScalingConfig) *int32 { return s.DesiredSize }),
+
+		"pools[].kubernetes": onGroup("1.33", func(p *spec.Pool) { p.Kubernetes = "1.33" }, func(g *types.Nodegroup) any { return *g.Version }),
+		"pools[].autoRepair": onGroup("true", func(p *spec.Pool) { p.AutoRepair = new(true) }, func(g *types.Nodegroup) any { return *g.NodeRepairConfig.Enabled }),
+		"pools[].upgrade.maxUnavailable": onGroup("2", func(p *spec.Pool) { p.Upgrade.MaxUnavailable = new(2) },
+			func(g *types.Nodegroup) any { return *g.UpdateConfig.MaxUnavailable }),
+		"pools[].diskType": probe("gp2", inPool(func(p *spec.Pool) { p.DiskType = "gp2" }), func(t *testing.T, w *world) any {
+			in := &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: w.nodegroups(t)[0].LaunchTemplate.Id}
+			return got(w.EC2.DescribeLaunchTemplateVersions(t.Context(), in)).in(t).LaunchTemplateVersions[0].LaunchTemplateData.BlockDeviceMappings[0].Ebs.VolumeType
+		}),
+	}
+}
+
+func autoscalerFields() readBacks {
+	onPod := func(want string, state func(*spec.Autoscaler), find func(corev1.PodSpec) any) providertest.ReadBack {
+		return probe(want, func(c *spec.Cluster) { state(&c.Autoscaler) }, func(t *testing.T, w *world) any {
+			deployment, _ := w.autoscaler(t)
+			return find(deployment.Spec.Template.Spec)
+		})
+	}
+	const image = "example.com/cluster-autoscaler:v1.33.0"
+	return readBacks{
+		"autoscaler.image": onPod(image, func(a *spec.Autoscaler) { a.Image = image }, func(p corev1.PodSpec) any { return p.Containers[0].Image }),
+		"autoscaler.pool": onPod("web", func(a *spec.Autoscaler) { a.Pool = "web" }, func(p corev1.PodSpec) any {
+			return p.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
+		}),
+		"autoscaler.resources.cpu": onPod("321m", func(a *spec.Autoscaler) { a.Resources.CPU = quantity("321m") },
+			func(p corev1.PodSpec) any { return p.Containers[0].Resources.Requests.Cpu() }),
+		"autoscaler.resources.memory": onPod("777Mi", func(a *spec.Autoscaler) { a.Resources.Memory = quantity("777Mi") },
+			func(p corev1.PodSpec) any { return p.Containers[0].Resources.Requests.Memory() }),
+		"autoscaler.extraArgs": onPod("true", func(a *spec.Autoscaler) { a.ExtraArgs = map[string]string{"scan-interval": "7s"} },
+			func(p corev1.PodSpec) any {
+				return slices.Contains(slices.Concat(p.Containers[0].Command, p.Containers[0].Args), "--scan-interval=7s")
+			}),
+		"autoscaler.namespace": probe("scaling", func(c *spec.Cluster) { c.Autoscaler.Namespace = "scaling" }, func(t *testing.T, w *world) any {
+			deployment, _ := w.autoscaler(t)
+			return deployment.Namespace
+		}),
+	}
+}
+
+func (b *brought) fields() readBacks {
+	associations := func(t *testing.T, w *world) []types.PodIdentityAssociationSummary {
+		_, account := w.autoscaler(t)
+		in := &eks.ListPodIdentityAssociationsInput{ClusterName: new(clusterName), Namespace: &account.Namespace, ServiceAccount: &account.Name}
+		return got(w.EKS.ListPodIdentityAssociations(t.Context(), in)).in(t).Associations
+	}
+	return readBacks{
+		"network.id": onCluster("true", func(c *spec.Cluster) { c.Network.ID = b.vpc }, func(k *types.Cluster) any { return *k.ResourcesVpcConfig.VpcId == b.vpc }),
+		"network.subnets": onCluster("true", func(c *spec.Cluster) { c.Network.Subnets = b.subnets },
+			func(k *types.Cluster) any { return slices.Equal(k.ResourcesVpcConfig.SubnetIds, b.subnets) }),
+		"network.endpoint.public": onCluster("false", func(c *spec.Cluster) { c.Network.Endpoint.Public = new(false) },
+			func(k *types.Cluster) any { return k.ResourcesVpcConfig.EndpointPublicAccess }),
+		"eks.clusterRole":  onCluster("true", func(c *spec.Cluster) { eksSection(c).ClusterRole = b.clusterRole }, func(k *types.Cluster) any { return *k.RoleArn == b.clusterRole }),
+		"pools[].identity": onGroup("true", func(p *spec.Pool) { p.Identity = b.nodeRole }, func(g *types.Nodegroup) any { return *g.NodeRole == b.nodeRole }),
+		"pools[].subnets":  onGroup("true", func(p *spec.Pool) { p.Subnets = b.subnets[1:] }, func(g *types.Nodegroup) any { return slices.Equal(g.Subnets, b.subnets[1:]) }),
+		"pools[].zones":    probe("[eu-west-1b]", inPool(func(p *spec.Pool) { p.Zones = ekstest.Zones()[1:2] }), func(t *testing.T, w *world) any { return w.zonesOfGroups(t) }),
+		"eks.identity":     probe("1", func(c *spec.Cluster) { eksSection(c).Identity = spec.IdentityPodIdentity }, func(t *testing.T, w *world) any { return len(associations(t, w)) }),
+		"autoscaler.identity": probe("true", func(c *spec.Cluster) { c.Autoscaler.Identity = b.scalerRole }, func(t *testing.T, w *world) any {
+			return slices.ContainsFunc(associations(t, w), func(a types.PodIdentityAssociationSummary) bool {
+				in := &eks.DescribePodIdentityAssociationInput{ClusterName: a.ClusterName, AssociationId: a.AssociationId}
+				return *got(w.EKS.DescribePodIdentityAssociation(t.Context(), in)).in(t).Association.RoleArn == b.scalerRole
+			})
+		}),
+	}
+}

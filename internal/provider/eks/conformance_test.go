@@ -1,0 +1,68 @@
+package eks_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/tidepool/tidepool/internal/provider/eks/awsapi"
+	"github.com/tidepool/tidepool/internal/provider/providertest"
+	"github.com/tidepool/tidepool/internal/spec"
+	"github.com/tidepool/tidepool/internal/testbinary"
+)
+
+const faultRate = 0.2
+
+func thorough() bool { return os.Getenv("TIDEPOOL_CONFORMANCE") == "1" }
+
+func conformingSpec() *spec.Cluster {
+	region := testRegion()
+	return &spec.Cluster{
+		APIVersion: spec.APIVersion, Kind: spec.Kind, Name: clusterName, Provider: spec.EKS, Region: region,
+		Zones:      []string{region + "a", region + "b"},
+		Pools:      []spec.Pool{{Name: "general", Machine: "m6i.large", Min: new(1), Max: new(4)}},
+		Autoscaler: spec.Autoscaler{ScaleDownAfter: new(12 * time.Hour)},
+	}
+}
+
+func harnessOf(start func(*testing.T) *world) providertest.Harness {
+	return providertest.Harness{
+		Spec:    conformingSpec,
+		Reshape: func(p *spec.Pool) { p.Machine = "m6i.xlarge" },
+		Start:   func(t *testing.T, _ *testbinary.Home) providertest.World { return start(t) },
+	}
+}
+
+// conform runs a suite against the stand-in with calls failing, and under make conformance also without.
+func conform(t *testing.T, suite func(*testing.T, providertest.Harness)) {
+	t.Parallel()
+	rates := []float64{faultRate}
+	if thorough() {
+		rates = append(rates, 0)
+	}
+	for _, rate := range rates {
+		t.Run(fmt.Sprintf("%.0f%% of calls fail", 100*rate), func(t *testing.T) {
+			t.Parallel()
+			suite(t, harnessOf(func(t *testing.T) *world { return newStandIn(t, rate) }))
+		})
+	}
+}
+
+func TestConformsInItsLifecycle(t *testing.T) {
+	if !onRealAccount() {
+		conform(t, providertest.Lifecycle)
+		return
+	}
+	if testRegion() == "" {
+		t.Fatal("set AWS_REGION to the region in which to make the cluster")
+	}
+	providertest.Lifecycle(t, harnessOf(func(t *testing.T) *world { return &world{Clients: got(awsapi.New(t.Context(), testRegion())).in(t)} }))
+}
+
+func TestConformsWhenKilledAtEachStep(t *testing.T) {
+	if !thorough() {
+		t.Skip("this starts a control plane for each step; make conformance runs it")
+	}
+	conform(t, providertest.Interruptions)
+}
