@@ -32,6 +32,8 @@ type story struct {
 	spec *spec.Cluster
 	home *testbinary.Home
 	user string
+	// path is PATH.
+	path string
 }
 
 func newStory(t *testing.T) story {
@@ -54,7 +56,7 @@ func (s story) exec(code int, args ...string) testbinary.Result {
 	s.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := s.home.Command(args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(cmd.Env, s.cloud.Env(s.user), []string{"PATH="}), &stdout, &stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = slices.Concat(cmd.Env, s.cloud.Env(s.user), []string{"PATH=" + s.path}), &stdout, &stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		got(0, err).in(s.T)
 	}
@@ -67,11 +69,15 @@ func (s story) exec(code int, args ...string) testbinary.Result {
 	return testbinary.Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: code}
 }
 
+func (s story) file(text string) string {
+	name := filepath.Join(s.TempDir(), "file.yaml")
+	return got(name, os.WriteFile(name, []byte(text), 0o600)).in(s.T)
+}
+
 // run gives a command the spec, and returns its findings.
 func (s story) run(code int, args ...string) finding.List {
 	s.Helper()
-	file := filepath.Join(s.TempDir(), "cluster.yaml")
-	got(0, os.WriteFile(file, got(spec.Marshal(s.spec)).in(s.T), 0o600)).in(s.T)
+	file := s.file(string(got(spec.Marshal(s.spec)).in(s.T)))
 	return testbinary.Decode[struct{ Findings finding.List }](s.T, s.exec(code, append(args, "-f", file, "-o", "json")...)).Findings
 }
 
@@ -173,6 +179,10 @@ func TestATeamRunsAClusterWithTheUpstreamAutoscaler(t *testing.T) {
 	})
 }
 
+func ownEngine() spec.Autoscaler {
+	return spec.Autoscaler{Engine: spec.EngineTidepool, Image: "example.com/tidepool:test", ScaleDownAfter: new(time.Second), RegistrationTimeout: new(8 * time.Second)}
+}
+
 func TestTidepoolsEngineScalesWithOnlyItsOwnRole(t *testing.T) {
 	identities := []spec.Identity{spec.IdentityIRSA}
 	if thorough() {
@@ -183,9 +193,7 @@ func TestTidepoolsEngineScalesWithOnlyItsOwnRole(t *testing.T) {
 		t.Run(string(identity), func(t *testing.T) {
 			s := newStory(t)
 			s.spec.EKS = &spec.EKSSection{Identity: identity}
-			s.spec.Autoscaler = spec.Autoscaler{
-				Engine: spec.EngineTidepool, Image: "example.com/tidepool:test", ScaleDownAfter: new(time.Second), RegistrationTimeout: new(8 * time.Second),
-			}
+			s.spec.Autoscaler = ownEngine()
 			s.step("apply --verify passes", func(s story) { s.converge("--verify") })
 			s.step("verify names what keeps a pool from growing", func(s story) {
 				s.cloud.SetTrouble("m6i.xlarge", ekstest.NoCapacity)
@@ -221,6 +229,18 @@ func TestAnImportedClusterIsAdoptedByTagsAlone(t *testing.T) {
 		s.equal("a node", nodes[i].UID, node.UID)
 	}
 
+	printed := s.exec(0, "kubeconfig", "-f", s.file(imported)).Stdout
 	s.run(0, "destroy", "--yes")
 	s.equal("what destroy leaves", theirs, s.cloud.Inventory())
+
+	s.step("manage: autoscaler scales the group that it is given, through the printed kubeconfig", func(s story) {
+		kubeconfig, group := s.file(printed), s.scalingGroup(s.T, s.nodegroup(s.T, "workers"))
+		s.path, s.spec = filepath.Dir(s.home.Binary), conformingSpec()
+		s.spec.Manage, s.spec.Zones, s.spec.Autoscaler = spec.ManageAutoscaler, nil, ownEngine()
+		s.spec.Pools = []spec.Pool{{Name: "workers", ID: *group.AutoScalingGroupName, Min: new(2), Max: new(5)}}
+		s.run(0, "apply", "--yes", "--verify", "--kubeconfig", kubeconfig)
+		s.run(0, "plan", "--check", "--kubeconfig", kubeconfig)
+		s.run(0, "destroy", "--yes", "--kubeconfig", kubeconfig)
+		s.equal("what destroy leaves", theirs, s.cloud.Inventory())
+	})
 }
