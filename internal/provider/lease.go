@@ -36,6 +36,10 @@ func LeaseLock(ctx context.Context, client *kube.Client, holder string) (release
 		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 			continue // Another run was quicker; the next look names it.
 		}
+		if apierrors.IsForbidden(err) {
+			return nil, finding.PermissionDenied.Errorf("the Kubernetes API at %s does not let this caller lock the cluster\n%v", client.Config.Host, err).
+				Fixf("use other credentials, or have an administrator add this principal to access.admins").Err()
+		}
 		if err != nil {
 			return nil, fmt.Errorf("take the Lease %s/%s, which locks the cluster: %w", metav1.NamespaceSystem, LockName, err)
 		}
