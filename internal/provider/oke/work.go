@@ -94,7 +94,26 @@ func (o *oke) ended(ctx context.Context, work *string) (bool, error) {
 		return got.Status == ce.WorkRequestStatusSucceeded, nil
 	}
 	causes, err := o.workErrors(ctx, work)
+	causes = append(causes, o.nodeErrors(ctx, got.Resources)...)
 	return true, errors.Join(&workError{value(work), got.OperationType, got.Status, causes}, err)
+}
+
+// nodeErrors returns the distinct errors of the nodes that a work request was for,
+// as it may itself say no more than "launch failure". A pool that cannot be read adds none.
+func (o *oke) nodeErrors(ctx context.Context, resources []ce.WorkRequestResource) (causes []ce.WorkRequestError) {
+	for _, r := range resources {
+		if !strings.EqualFold(value(r.EntityType), "nodepool") {
+			continue
+		}
+		pool, _ := o.getPool(ctx, value(r.Identifier))
+		for _, n := range pool.Nodes {
+			known := func(c ce.WorkRequestError) bool { return value(c.Message) == value(n.NodeError.Message) }
+			if n.NodeError != nil && !going(n) && !slices.ContainsFunc(causes, known) {
+				causes = append(causes, ce.WorkRequestError{Code: n.NodeError.Code, Message: n.NodeError.Message})
+			}
+		}
+	}
+	return causes
 }
 
 // finish awaits a work request, or without one the latest of its kind on the resource.
