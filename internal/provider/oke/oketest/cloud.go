@@ -105,6 +105,7 @@ func New(t testing.TB) *Cloud {
 		c.calm.Close()
 		close(stop)
 		c.background.Wait()
+		c.stopPlanes()
 	})
 	return c
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"testing"
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	corev1 "k8s.io/api/core/v1"
@@ -141,7 +142,7 @@ func (c *Cloud) createCluster(r *call) (reply, error) {
 	}
 	var plane *standin.Cluster
 	c.slowly(func() (err error) {
-		plane, err = standin.StartCluster(c.t, options)
+		plane, err = standin.StartCluster(lasting{c.t}, options)
 		return err
 	}, func(err error) {
 		if w.finish(err); err != nil {
@@ -153,6 +154,23 @@ func (c *Cloud) createCluster(r *call) (reply, error) {
 		cl.enter(ce.ClusterLifecycleStateActive)
 	})
 	return w.accepted()
+}
+
+// lasting keeps a control plane until the cloud ends, so that a test's own cleanup can still destroy it.
+type lasting struct{ testing.TB }
+
+func (lasting) Cleanup(func()) {}
+
+func (c *Cloud) stopPlanes() {
+	for _, cl := range c.clusters {
+		if cl.plane == nil {
+			continue
+		}
+		if log := cl.plane.AutoscalerLog(); c.t.Failed() && log != "" {
+			c.t.Log(log)
+		}
+		cl.plane.Stop()
+	}
 }
 
 func (c *Cloud) canUseKey(cl *cluster) bool {

@@ -11,6 +11,7 @@ import (
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -155,7 +156,7 @@ func (c *Cloud) launch(p *pool) {
 		return load(a.AvailabilityDomain) - load(b.AvailabilityDomain)
 	})
 	m := &machine{vnic: vnic{*place.SubnetId, p.NodeConfigDetails.NsgIds}, template: template(p.NodePool), since: time.Now(), Node: ce.Node{
-		Id: new(""), Name: new(fmt.Sprintf("oke-%s-%d", *p.Name, len(p.machines))), NodePoolId: p.Id, KubernetesVersion: p.KubernetesVersion,
+		Id: new(""), Name: new(fmt.Sprintf("oke-%d-%d", slices.Index(c.pools, p), len(p.machines))), NodePoolId: p.Id, KubernetesVersion: p.KubernetesVersion,
 		AvailabilityDomain: place.AvailabilityDomain, SubnetId: place.SubnetId, FaultDomain: new("FAULT-DOMAIN-1"),
 		FreeformTags: p.NodeConfigDetails.FreeformTags, LifecycleState: ce.NodeLifecycleStateCreating,
 	}}
@@ -184,7 +185,10 @@ func (c *Cloud) advance(p *pool, m *machine) {
 		m.busy = true
 		before := m.LifecycleState
 		c.slowly(news, func(err error) {
-			if m.busy = false; err == nil && m.LifecycleState == before {
+			if m.busy = false; apierrors.IsInvalid(err) {
+				c.t.Errorf("a machine cannot register: %v", err)
+				m.node = nil
+			} else if err == nil && m.LifecycleState == before {
 				m.LifecycleState = next
 			}
 		})

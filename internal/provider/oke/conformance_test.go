@@ -1,0 +1,284 @@
+package oke_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
+	"github.com/oracle/oci-go-sdk/v65/core"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
+	"github.com/tidepool/tidepool/internal/provider/oke/oketest"
+	"github.com/tidepool/tidepool/internal/provider/providertest"
+	"github.com/tidepool/tidepool/internal/spec"
+	"github.com/tidepool/tidepool/internal/testbinary"
+)
+
+// failing is the share of calls that fail in a disturbed run.
+const failing = 0.2
+
+func amount(text string) *resource.Quantity { return new(resource.MustParse(text)) }
+
+func baseSpec() *spec.Cluster {
+	return &spec.Cluster{
+		APIVersion: spec.APIVersion, Kind: spec.Kind, Name: clusterName, Provider: spec.OKE, Region: oketest.Region,
+		OKE:   &spec.OKESection{Compartment: oketest.Compartment},
+		Pools: []spec.Pool{{Name: "general", Machine: oketest.FlexShape, CPU: amount("2"), Memory: amount("8Gi"), Min: new(1), Max: new(4)}},
+	}
+}
+
+func harness(start func(*testing.T) *world) providertest.Harness {
+	return providertest.Harness{
+		Spec:    baseSpec,
+		Reshape: func(p *spec.Pool) { p.CPU = amount("4") },
+		Start:   func(t *testing.T, _ *testbinary.Home) providertest.World { return start(t) },
+	}
+}
+
+func thorough() bool { return os.Getenv("TIDEPOOL_CONFORMANCE") == "1" }
+
+// onStandIns runs a suite with failing calls, and when thorough also without.
+func onStandIns(t *testing.T, suite func(*testing.T, providertest.Harness)) {
+	t.Parallel()
+	rates := []float64{failing}
+	if thorough() {
+		rates = append(rates, 0)
+	}
+	for _, rate := range rates {
+		t.Run(fmt.Sprintf("%.0f in 100 calls fail", 100*rate), func(t *testing.T) {
+			t.Parallel()
+			suite(t, harness(func(t *testing.T) *world { return standIn(t, rate) }))
+		})
+	}
+}
+
+func TestConformsInItsLifecycle(t *testing.T) { onStandIns(t, providertest.Lifecycle) }
+
+func TestConformsWhenKilledAtEachStep(t *testing.T) {
+	if !thorough() {
+		t.Skip("it takes minutes: set TIDEPOOL_CONFORMANCE=1")
+	}
+	onStandIns(t, providertest.Interruptions)
+}
+
+func TestLiveAccountConformsInItsLifecycle(t *testing.T) {
+	if os.Getenv("TIDEPOOL_LIVE") != "1" {
+		t.Skip("it bills a real account: set TIDEPOOL_LIVE=1")
+	}
+	region, compartment := os.Getenv("OCI_REGION"), os.Getenv("TIDEPOOL_LIVE_COMPARTMENT")
+	if region == "" || compartment == "" {
+		t.Fatal("set OCI_REGION, and TIDEPOOL_LIVE_COMPARTMENT to the OCID of an empty compartment")
+	}
+	h := harness(liveWorld)
+	h.Spec = func() *spec.Cluster {
+		c := baseSpec()
+		// The real autoscaler runs there, and must not take back the node that the suite adds.
+		c.Region, c.OKE.Compartment, c.Autoscaler.ScaleDownAfter = region, compartment, new(24*time.Hour)
+		return c
+	}
+	providertest.Lifecycle(t, h)
+}
+
+func TestConformsInEveryField(t *testing.T) { onStandIns(t, everyField) }
+
+func (w *world) deployment(t *testing.T) appsv1.Deployment {
+	all := got(w.cloud.Plane().Client.AppsV1().Deployments("").List(t.Context(), metav1.ListOptions{})).or(t).Items
+	if len(all) != 1 {
+		t.Fatalf("want the autoscaler's Deployment alone, got %d", len(all))
+	}
+	return all[0]
+}
+
+func (w *world) nodes(t *testing.T, selector string) []corev1.Node {
+	return got(w.cloud.Plane().Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: selector})).or(t).Items
+}
+
+func (w *world) tagged(t *testing.T, name string) ce.NodePool {
+	pools := slices.DeleteFunc(w.nodePools(t), func(p ce.NodePool) bool { return p.FreeformTags[ociapi.PoolTag] != name })
+	if len(pools) != 1 {
+		t.Fatalf("want one pool tagged %q, got %d", name, len(pools))
+	}
+	return pools[0]
+}
+
+type (
+	edit   = func(*spec.Cluster)
+	finder = func(*testing.T, *world) any
+)
+
+func probe(want string, state edit, find finder) providertest.ReadBack {
+	return providertest.ReadBack{State: state, Want: want, Find: func(t *testing.T, w providertest.World) string { return fmt.Sprint(find(t, w.(*world))) }}
+}
+
+func onCluster(want string, state edit, find func(ce.Cluster) any) providertest.ReadBack {
+	return probe(want, state, func(t *testing.T, w *world) any { return find(w.cluster(t)) })
+}
+
+func onPod(want string, state edit, find func(corev1.PodSpec) any) providertest.ReadBack {
+	return probe(want, state, func(t *testing.T, w *world) any { return find(w.deployment(t).Spec.Template.Spec) })
+}
+
+func inPolicy(text string, state edit) providertest.ReadBack {
+	return probe("true", state, func(t *testing.T, w *world) any { return strings.Contains(w.statements(t), text) })
+}
+
+// second edits a pool beside the base one, which stays fit to host the autoscaler.
+func second(state func(*spec.Pool)) edit {
+	return func(c *spec.Cluster) {
+		if len(c.Pools) == 1 {
+			c.Pools = append(c.Pools, spec.Pool{Name: "second", Machine: oketest.FlexShape, Min: new(1), Max: new(4)})
+		}
+		state(&c.Pools[1])
+	}
+}
+
+func onPool(want string, state func(*spec.Pool), find func(ce.NodePool) any) providertest.ReadBack {
+	return probe(want, second(state), func(t *testing.T, w *world) any { return find(w.tagged(t, "second")) })
+}
+
+func onNode(want string, state func(*spec.Pool), find func(corev1.Node) any) providertest.ReadBack {
+	return probe(want, second(state), func(t *testing.T, w *world) any { return find(w.nodes(t, spec.PoolLabel+"=second")[0]) })
+}
+
+func label(key string) func(corev1.Node) any { return func(n corev1.Node) any { return n.Labels[key] } }
+
+func capacity(name corev1.ResourceName) func(corev1.Node) any {
+	return func(n corev1.Node) any { return new(n.Status.Capacity[name]) }
+}
+
+func tag(key string) func(ce.NodePool) any {
+	return func(p ce.NodePool) any { return p.FreeformTags[key] }
+}
+
+const secretsKey = "ocid1.key.oc1.eu-frankfurt-1.secrets"
+
+func clusterFields() map[string]providertest.ReadBack {
+	type cluster = *spec.Cluster
+	return map[string]providertest.ReadBack{
+		"name":            onCluster(clusterName, nil, func(c ce.Cluster) any { return *c.Name }),
+		"oke.compartment": onCluster(oketest.Compartment, nil, func(c ce.Cluster) any { return *c.CompartmentId }),
+		"kubernetes":      onCluster("v1.33.1", func(c cluster) { c.Kubernetes = "1.33" }, func(c ce.Cluster) any { return *c.KubernetesVersion }),
+		"description":     onCluster("ours", func(c cluster) { c.Description = new("ours") }, func(c ce.Cluster) any { return c.FreeformTags["tidepool-description"] }),
+		"deletionProtection": onCluster("true", func(c cluster) { c.DeletionProtection = new(true) },
+			func(c ce.Cluster) any { return c.FreeformTags["tidepool-deletion-protection"] }),
+		"features.secretsKey": onCluster(secretsKey, func(c cluster) { c.Features.SecretsKey = secretsKey }, func(c ce.Cluster) any { return *c.KmsKeyId }),
+		"network.podCidr": onCluster("10.66.0.0/16", func(c cluster) { c.Network.PodCIDR = "10.66.0.0/16" },
+			func(c ce.Cluster) any { return *c.Options.KubernetesNetworkConfig.PodsCidr }),
+		"network.serviceCidr": onCluster("10.77.0.0/16", func(c cluster) { c.Network.ServiceCIDR = "10.77.0.0/16" },
+			func(c ce.Cluster) any { return *c.Options.KubernetesNetworkConfig.ServicesCidr }),
+		"network.cidr": probe("[10.55.0.0/16]", func(c cluster) { c.Network.CIDR = "10.55.0.0/16" }, func(t *testing.T, w *world) any {
+			return got(w.api.Network.GetVcn(t.Context(), core.GetVcnRequest{VcnId: w.cluster(t).VcnId})).or(t).CidrBlocks
+		}),
+		"network.endpoint.allow": probe("[203.0.113.0/24]", func(c cluster) { c.Network.Endpoint.Allow = []string{"203.0.113.0/24"} }, func(t *testing.T, w *world) any {
+			var outside []string
+			for _, rule := range w.rules(t, w.cluster(t).EndpointConfig.NsgIds[0]) {
+				if rule.SourceType == core.SecurityRuleSourceTypeCidrBlock && rule.TcpOptions != nil && !strings.HasPrefix(*rule.Source, "10.55.") {
+					outside = append(outside, *rule.Source)
+				}
+			}
+			return outside
+		}),
+		"tags": probe("7 7", func(c cluster) { c.Tags = map[string]string{"cost": "7"} }, func(t *testing.T, w *world) any {
+			return w.cluster(t).FreeformTags["cost"] + " " + w.tagged(t, "general").Nodes[0].FreeformTags["cost"]
+		}),
+		"zones": probe(oketest.Domains[1], func(c cluster) { c.Zones = []string{oketest.Domains[1]} },
+			func(t *testing.T, w *world) any { return *w.tagged(t, "general").Nodes[0].AvailabilityDomain }),
+		"access.admins":  inPolicy("group platform to manage clusters", func(c cluster) { c.Access.Admins = []string{"platform"} }),
+		"access.viewers": inPolicy("group auditors to use clusters", func(c cluster) { c.Access.Viewers = []string{"auditors"} }),
+
+		"region": onPod("true", nil, func(p corev1.PodSpec) any {
+			return slices.Contains(p.Containers[0].Env, corev1.EnvVar{Name: "OCI_REGION", Value: oketest.Region})
+		}),
+		"autoscaler.namespace": probe("scaling", func(c cluster) { c.Autoscaler.Namespace = "scaling" }, func(t *testing.T, w *world) any { return w.deployment(t).Namespace }),
+		"autoscaler.pool": onPod("true", func(c cluster) { c.Autoscaler.Pool = "general" },
+			func(p corev1.PodSpec) any { return strings.Contains(fmt.Sprint(p.NodeSelector, p.Affinity), "general") }),
+		"autoscaler.extraArgs": onPod("true", func(c cluster) { c.Autoscaler.ExtraArgs = map[string]string{"scan-interval": "7s"} },
+			func(p corev1.PodSpec) any { return slices.Contains(p.Containers[0].Command, "--scan-interval=7s") }),
+		"autoscaler.resources.cpu": onPod("150m", func(c cluster) { c.Autoscaler.Resources.CPU = amount("150m") },
+			func(p corev1.PodSpec) any { return p.Containers[0].Resources.Requests.Cpu() }),
+		"autoscaler.resources.memory": onPod("700Mi", func(c cluster) { c.Autoscaler.Resources.Memory = amount("700Mi") },
+			func(p corev1.PodSpec) any { return p.Containers[0].Resources.Requests.Memory() }),
+	}
+}
+
+func poolFields() map[string]providertest.ReadBack {
+	type pool = *spec.Pool
+	return map[string]providertest.ReadBack{
+		"pools[].name":       onNode("second", func(pool) {}, label(spec.PoolLabel)),
+		"pools[].machine":    onNode("arm64", func(p pool) { p.Machine = oketest.ArmShape }, label(corev1.LabelArchStable)),
+		"pools[].cpu":        onNode("3", func(p pool) { p.CPU = amount("3") }, capacity(corev1.ResourceCPU)),
+		"pools[].memory":     onNode("9Gi", func(p pool) { p.Memory = amount("9Gi") }, capacity(corev1.ResourceMemory)),
+		"pools[].disk":       onNode("77Gi", func(p pool) { p.Disk = amount("77Gi") }, capacity(corev1.ResourceEphemeralStorage)),
+		"pools[].spot":       onNode("true", func(p pool) { p.Spot = new(true) }, label("oci.oraclecloud.com/oke-is-preemptible")),
+		"pools[].labels":     onNode("web", func(p pool) { p.Labels = map[string]string{"team": "web"} }, label("team")),
+		"pools[].kubernetes": onNode("v1.32.1", func(p pool) { p.Kubernetes = "1.32" }, func(n corev1.Node) any { return n.Status.NodeInfo.KubeletVersion }),
+		"pools[].taints": onNode("true", func(p pool) { p.Taints = []spec.Taint{{Key: "only", Value: "web", Effect: "NoSchedule"}} },
+			func(n corev1.Node) any {
+				return slices.Contains(n.Spec.Taints, corev1.Taint{Key: "only", Value: "web", Effect: "NoSchedule"})
+			}),
+
+		"pools[].min":      onPool("2", func(p pool) { p.Min = new(2) }, tag("minSize")),
+		"pools[].max":      onPool("7", func(p pool) { p.Max = new(7) }, tag(maxTag)),
+		"pools[].initial":  onPool("3", func(p pool) { p.Initial = new(3) }, func(p ce.NodePool) any { return len(p.Nodes) }),
+		"pools[].metadata": onPool("blue", func(p pool) { p.Metadata = map[string]string{"colour": "blue"} }, func(p ce.NodePool) any { return p.NodeMetadata["colour"] }),
+		"pools[].upgrade.maxSurge": onPool("3", func(p pool) { p.Upgrade.MaxSurge = new(3) },
+			func(p ce.NodePool) any { return *p.NodePoolCyclingDetails.MaximumSurge }),
+		"pools[].upgrade.maxUnavailable": onPool("2", func(p pool) { p.Upgrade.MaxUnavailable = new(2) },
+			func(p ce.NodePool) any { return *p.NodePoolCyclingDetails.MaximumUnavailable }),
+		"pools[].upgrade.drainTimeout": onPool("PT7M", func(p pool) { p.Upgrade.DrainTimeout = new(7 * time.Minute) },
+			func(p ce.NodePool) any { return *p.NodeEvictionNodePoolSettings.EvictionGraceDuration }),
+	}
+}
+
+const ownImage = "registry.example/tidepool:1"
+
+// otherFields cannot be stated beside the rest. The network is known only once a world has started.
+func otherFields(network *theirNetwork) map[string]providertest.ReadBack {
+	type cluster = *spec.Cluster
+	return map[string]providertest.ReadBack{
+		"network.id": onCluster("true", func(c cluster) { c.Network.ID = network.id }, func(c ce.Cluster) any { return *c.VcnId == network.id }),
+		"network.subnets": probe("true", func(c cluster) { c.Network.Subnets = network.subnets[:3] }, func(t *testing.T, w *world) any {
+			c := w.cluster(t)
+			return slices.Equal(network.subnets[:3], append([]string{*c.EndpointConfig.SubnetId, *w.tagged(t, "general").Nodes[0].SubnetId}, c.Options.ServiceLbSubnetIds...))
+		}),
+		"network.endpoint.public": onCluster("false", func(c cluster) { c.Network.Endpoint.Public = new(false) }, func(c ce.Cluster) any { return *c.EndpointConfig.IsPublicIpEnabled }),
+		"oke.identity":            inPolicy("Allow dynamic-group", func(c cluster) { c.OKE.Identity = spec.IdentityInstance }),
+		"autoscaler.engine":       onPod("autoscale", func(c cluster) { c.Autoscaler.Engine = spec.EngineTidepool }, func(p corev1.PodSpec) any { return p.Containers[0].Args[0] }),
+		"autoscaler.image":        onPod(ownImage, func(c cluster) { c.Autoscaler.Image = ownImage }, func(p corev1.PodSpec) any { return p.Containers[0].Image }),
+		"pools[].subnets":         onPool("true", func(p *spec.Pool) { p.Subnets = network.subnets[3:] }, func(p ce.NodePool) any { return *p.Nodes[0].SubnetId == network.subnets[3] }),
+		"pools[].zones":           onNode("EU-FRANKFURT-1-AD-3", func(p *spec.Pool) { p.Zones = oketest.Domains[2:] }, label(corev1.LabelTopologyZone)),
+		"pools[].gpus":            onNode("1", func(p *spec.Pool) { p.Machine, p.GPUs = oketest.GPUShape, new(1) }, capacity(spec.GPUResource)),
+	}
+}
+
+func everyField(t *testing.T, h providertest.Harness) {
+	var network theirNetwork
+	start := h.Start
+	h.Start = func(t *testing.T, home *testbinary.Home) providertest.World {
+		w := start(t, home)
+		network = w.(*world).addNetwork(t, 6443, 12250)
+		return w
+	}
+	fields := clusterFields()
+	maps.Copy(fields, poolFields())
+	for field, readBack := range otherFields(&network) {
+		readBack.Variant = "in the user's network"
+		fields[field] = readBack
+	}
+	behaviours := providertest.TidepoolEngine()
+	behaviours["pools[].id"] = providertest.Behaviour{Package: "internal/provider/oke", Test: "TestAClusterMadeElsewhereGetsOnlyTagsAndTheAutoscaler"}
+	providertest.EveryField(t, h, providertest.Classes{
+		ReadBack:   fields,
+		Autoscaler: behaviours,
+		Steering:   []string{"apiVersion", "kind", "provider", "manage"},
+	})
+}
