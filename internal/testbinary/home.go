@@ -6,8 +6,8 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 )
 

@@ -29,7 +29,7 @@ func (o *oke) Check(ctx context.Context) (finding.List, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := slices.Concat(checkTags(o.spec), checkIdentity(o.spec, live))
+	found := slices.Concat(checkTags(o.spec), checkIdentity(o.spec, live), checkViewers(o.spec))
 	var errs []error
 	note := func(err error) {
 		if fault := (*finding.Error)(nil); errors.As(err, &fault) && fault.Findings[0].Code == finding.NotInCatalogue {
@@ -47,7 +47,7 @@ func (o *oke) Check(ctx context.Context) (finding.List, error) {
 		found = append(found, checkSettings(pool)...)
 		note(o.checkOffer(ctx, provider.Pools{Spec: o.spec}.Fresh(pool), plane, pools))
 	}
-	unfit, err := o.checkNetwork(ctx, live)
+	unfit, err := o.checkNetwork(ctx, live, pools)
 	return append(found, unfit...), errors.Join(append(errs, err)...)
 }
 
@@ -86,12 +86,24 @@ func (o *oke) checkOffer(ctx context.Context, pool spec.Pool, plane spec.Version
 	return err
 }
 
-func (o *oke) checkNetwork(ctx context.Context, live *ce.Cluster) (finding.List, error) {
+func (o *oke) checkNetwork(ctx context.Context, live *ce.Cluster, pools []ce.NodePool) (finding.List, error) {
 	ours, err := o.ownsNetwork(ctx, live)
 	stated := o.spec.Network
 	switch {
 	case err != nil:
 		return nil, err
+	case stated.ID != "" && live != nil:
+		// A cluster that was made elsewhere may open its ports in groups that carry no tag of ours.
+		theirs := network.New(o.api, o.spec)
+		layout, err := theirs.Layout(ctx)
+		if err != nil {
+			return nil, err
+		}
+		layout.EndpointGroups = append(layout.EndpointGroups, value(live.EndpointConfig).NsgIds...)
+		for _, p := range pools {
+			layout.WorkerGroups = append(layout.WorkerGroups, value(p.NodeConfigDetails).NsgIds...)
+		}
+		return theirs.CheckLayout(ctx, layout)
 	case ours || stated.ID != "":
 		return network.New(o.api, o.spec).Check(ctx)
 	case stated.CIDR != "" || stated.Endpoint.Allow != nil:
@@ -109,6 +121,10 @@ func checkSettings(pool spec.Pool) finding.List {
 	}
 	if disk := pool.Disk; disk != nil && (disk.Value()%gigabyte != 0 || gigabytes(disk) < leastDisk) {
 		fault(fmt.Sprintf("a boot volume cannot have disk: %s", disk), fmt.Sprintf("state whole Gi, and at least %dGi", leastDisk))
+	}
+	if _, scripted := pool.Metadata["user_data"]; pool.Disk != nil && gigabytes(pool.Disk) > leastDisk && !scripted {
+		found = append(found, finding.ConflictingFields.Warnf("pool %q gets a boot volume of %s, but Oracle's images do not grow their file system to fill it", pool.Name, pool.Disk).
+			Fixf("put a start-up script that runs oci-growfs in metadata.user_data"))
 	}
 	if len(pool.Subnets) > 1 {
 		fault("subnets has more than one entry", "state one regional subnet, which serves every zone")

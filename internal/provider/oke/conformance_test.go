@@ -127,6 +127,8 @@ func onPod(want string, state edit, find func(corev1.PodSpec) any) providertest.
 	return probe(want, state, func(t *testing.T, w *world) any { return find(w.deployment(t).Spec.Template.Spec) })
 }
 
+const auditors = "ocid1.group.oc1..auditors"
+
 func inPolicy(text string, state edit) providertest.ReadBack {
 	return probe("true", state, func(t *testing.T, w *world) any { return strings.Contains(w.statements(t), text) })
 }
@@ -192,8 +194,11 @@ func clusterFields() map[string]providertest.ReadBack {
 		}),
 		"zones": probe(oketest.Domains[1], func(c cluster) { c.Zones = []string{oketest.Domains[1]} },
 			func(t *testing.T, w *world) any { return *w.tagged(t, "general").Nodes[0].AvailabilityDomain }),
-		"access.admins":  inPolicy("group platform to manage clusters", func(c cluster) { c.Access.Admins = []string{"platform"} }),
-		"access.viewers": inPolicy("group auditors to use clusters", func(c cluster) { c.Access.Viewers = []string{"auditors"} }),
+		"access.admins": inPolicy("group platform to manage clusters", func(c cluster) { c.Access.Admins = []string{"platform"} }),
+		"access.viewers": probe("true "+auditors+" view", func(c cluster) { c.Access.Viewers = []string{auditors} }, func(t *testing.T, w *world) any {
+			binding := got(w.cloud.Plane().Client.RbacV1().ClusterRoleBindings().Get(t.Context(), "tidepool-viewers", metav1.GetOptions{})).or(t)
+			return fmt.Sprint(strings.Contains(w.statements(t), "group id "+auditors+" to use clusters"), " ", binding.Subjects[0].Name, " ", binding.RoleRef.Name)
+		}),
 
 		"region": onPod("true", nil, func(p corev1.PodSpec) any {
 			return slices.Contains(p.Containers[0].Env, corev1.EnvVar{Name: "OCI_REGION", Value: oketest.Region})

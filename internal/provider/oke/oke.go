@@ -117,7 +117,7 @@ func (o *oke) Resources(ctx context.Context) ([]plan.Resource, error) {
 		resources = append(resources, network.New(o.api, o.spec))
 	}
 	// A cluster that was made elsewhere has the use of its key already.
-	if o.spec.Features.SecretsKey != "" && (live == nil || o.ownership(live.FreeformTags) == plan.Owned) {
+	if cmp.Or(o.spec.Features.SecretsKey, value(value(live).KmsKeyId)) != "" && (live == nil || o.ownership(live.FreeformTags) == plan.Owned) {
 		resources = append(resources, policies.Key(o.api, o.spec))
 	}
 	control := cluster{oke: o}
@@ -140,6 +140,9 @@ func (o *oke) Resources(ctx context.Context) ([]plan.Resource, error) {
 			pool = balancersFirst{pool, o}
 		}
 		resources = append(resources, pool)
+	}
+	if o.spec.Access.Viewers != nil {
+		resources = append(resources, viewers{o})
 	}
 	return append(resources,
 		policies.Access(o.api, o.spec, o.clusterID),

@@ -87,9 +87,10 @@ func (c *Cloud) resize(g *group) {
 
 func (g *group) fail(code types.NodegroupIssueCode, message string) {
 	g.Health = &types.NodegroupHealth{Issues: []types.Issue{{Code: code, Message: &message, ResourceIds: []string{g.name}}}}
-	if g.Status == types.NodegroupStatusCreating {
+	switch g.Status {
+	case types.NodegroupStatusCreating:
 		g.Status = types.NodegroupStatusCreateFailed
-	} else if g.Status == types.NodegroupStatusActive {
+	case types.NodegroupStatusActive:
 		g.Status = types.NodegroupStatusDegraded
 	}
 }

@@ -163,7 +163,7 @@ func (n *Network) routes(ctx context.Context, table string, live inventory) ([]c
 }
 
 func destination(r core.RouteRule) string {
-	return ociapi.Value(cmp.Or(r.Destination, r.CidrBlock)) //nolint:staticcheck // Old tables have only CidrBlock.
+	return ociapi.Value(cmp.Or(r.Destination, r.CidrBlock)) // Old tables have only CidrBlock.
 }
 
 // routeTable keeps routes to other destinations, such as a peered network's.
