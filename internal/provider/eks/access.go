@@ -55,7 +55,7 @@ func (c *cloud) partOwnership(live *ekstypes.Cluster) plan.Ownership {
 }
 
 func (c *cloud) accessEntries(ctx context.Context) (map[string]entry, error) {
-	principals, err := collect(ctx, eks.NewListAccessEntriesPaginator(c.api.EKS, &eks.ListAccessEntriesInput{ClusterName: &c.spec.Name}),
+	principals, err := awsapi.Collect(ctx, eks.NewListAccessEntriesPaginator(c.api.EKS, &eks.ListAccessEntriesInput{ClusterName: &c.spec.Name}),
 		func(page *eks.ListAccessEntriesOutput) []string { return page.AccessEntries })
 	if err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (c *cloud) accessEntries(ctx context.Context) (map[string]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		policies, err := collect(ctx, eks.NewListAssociatedAccessPoliciesPaginator(c.api.EKS, &eks.ListAssociatedAccessPoliciesInput{ClusterName: &c.spec.Name, PrincipalArn: &principal}),
+		policies, err := awsapi.Collect(ctx, eks.NewListAssociatedAccessPoliciesPaginator(c.api.EKS, &eks.ListAssociatedAccessPoliciesInput{ClusterName: &c.spec.Name, PrincipalArn: &principal}),
 			func(page *eks.ListAssociatedAccessPoliciesOutput) []ekstypes.AssociatedAccessPolicy {
 				return page.AssociatedAccessPolicies
 			})

@@ -84,7 +84,7 @@ func cniSettings(addon *ekstypes.Addon) (settings map[string]json.RawMessage, en
 
 // releases returns the default release of an add-on for a version, and all that fit it.
 func (a addons) releases(ctx context.Context, name string, version spec.Version) (usual string, fitting []string, err error) {
-	infos, err := collect(ctx, eks.NewDescribeAddonVersionsPaginator(a.api.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name, KubernetesVersion: series(version)}),
+	infos, err := awsapi.Collect(ctx, eks.NewDescribeAddonVersionsPaginator(a.api.EKS, &eks.DescribeAddonVersionsInput{AddonName: &name, KubernetesVersion: series(version)}),
 		func(page *eks.DescribeAddonVersionsOutput) []ekstypes.AddonInfo { return page.Addons })
 	for _, info := range infos {
 		for _, release := range info.AddonVersions {

@@ -63,24 +63,6 @@ func (m *memo[T]) forget() {
 	clear(m.known)
 }
 
-type pager[Page, Option any] interface {
-	HasMorePages() bool
-	NextPage(context.Context, ...Option) (Page, error)
-}
-
-// collect returns the items of all pages.
-func collect[Page, Option, Item any](ctx context.Context, pages pager[Page, Option], items func(Page) []Item) ([]Item, error) {
-	var all []Item
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items(page)...)
-	}
-	return all, nil
-}
-
 // patiently repeats a call that EKS has turned down for now, and so has not acted on.
 func patiently(ctx context.Context, call func() error) error {
 	began := time.Now()

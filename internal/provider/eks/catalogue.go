@@ -70,7 +70,7 @@ func (c *cloud) shape(ctx context.Context, machine string) (shape, error) {
 	}
 	return c.shapes.get(machine, func() (shape, error) {
 		input := &ec2.DescribeInstanceTypesInput{InstanceTypes: []ec2types.InstanceType{ec2types.InstanceType(machine)}}
-		infos, err := collect(ctx, ec2.NewDescribeInstanceTypesPaginator(c.api.EC2, input),
+		infos, err := awsapi.Collect(ctx, ec2.NewDescribeInstanceTypesPaginator(c.api.EC2, input),
 			func(page *ec2.DescribeInstanceTypesOutput) []ec2types.InstanceTypeInfo { return page.InstanceTypes })
 		if err != nil && !strings.HasPrefix(awsapi.Code(err), "InvalidInstanceType") {
 			return shape{}, err
@@ -89,7 +89,7 @@ func filter(name string, values ...string) []ec2types.Filter {
 // offeredIn returns the zones that have an instance type.
 func (c *cloud) offeredIn(ctx context.Context, machine string) ([]string, error) {
 	input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: filter("instance-type", machine)}
-	return collect(ctx, ec2.NewDescribeInstanceTypeOfferingsPaginator(c.api.EC2, input), func(page *ec2.DescribeInstanceTypeOfferingsOutput) (zones []string) {
+	return awsapi.Collect(ctx, ec2.NewDescribeInstanceTypeOfferingsPaginator(c.api.EC2, input), func(page *ec2.DescribeInstanceTypeOfferingsOutput) (zones []string) {
 		for _, offering := range page.InstanceTypeOfferings {
 			zones = append(zones, aws.ToString(offering.Location))
 		}
@@ -99,7 +99,7 @@ func (c *cloud) offeredIn(ctx context.Context, machine string) ([]string, error)
 
 // versions returns the minors that EKS makes clusters of, and the one that it chooses.
 func (c *cloud) versions(ctx context.Context) (offered []spec.Version, usual spec.Version, err error) {
-	infos, err := collect(ctx, eks.NewDescribeClusterVersionsPaginator(c.api.EKS, &eks.DescribeClusterVersionsInput{}),
+	infos, err := awsapi.Collect(ctx, eks.NewDescribeClusterVersionsPaginator(c.api.EKS, &eks.DescribeClusterVersionsInput{}),
 		func(page *eks.DescribeClusterVersionsOutput) []ekstypes.ClusterVersionInformation {
 			return page.ClusterVersions
 		})

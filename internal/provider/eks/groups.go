@@ -126,7 +126,7 @@ func (c *cloud) describeNodegroup(ctx context.Context, cluster, name string) (*g
 
 // nodegroups lists the cluster's node groups by name, without their Auto Scaling groups.
 func (c *cloud) nodegroups(ctx context.Context) ([]*group, error) {
-	all, err := collect(ctx, eks.NewListNodegroupsPaginator(c.api.EKS, &eks.ListNodegroupsInput{ClusterName: &c.spec.Name}),
+	all, err := awsapi.Collect(ctx, eks.NewListNodegroupsPaginator(c.api.EKS, &eks.ListNodegroupsInput{ClusterName: &c.spec.Name}),
 		func(page *eks.ListNodegroupsOutput) []string { return page.Nodegroups })
 	if err != nil {
 		return nil, unlessGone(err)
@@ -147,7 +147,7 @@ func (c *cloud) nodegroups(ctx context.Context) ([]*group, error) {
 func (c *cloud) describeASGs(ctx context.Context, names []string) (map[string]*astypes.AutoScalingGroup, error) {
 	found := map[string]*astypes.AutoScalingGroup{}
 	for some := range slices.Chunk(slices.DeleteFunc(distinct(names), func(name string) bool { return name == "" }), 50) {
-		all, err := collect(ctx, autoscaling.NewDescribeAutoScalingGroupsPaginator(c.api.AutoScaling, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: some}),
+		all, err := awsapi.Collect(ctx, autoscaling.NewDescribeAutoScalingGroupsPaginator(c.api.AutoScaling, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: some}),
 			func(page *autoscaling.DescribeAutoScalingGroupsOutput) []astypes.AutoScalingGroup {
 				return page.AutoScalingGroups
 			})

@@ -98,7 +98,7 @@ func (c *cloud) describeInstances(ctx context.Context, ids []string) (map[string
 	found := map[string]ec2types.Instance{}
 	// Unlike a list of IDs, a filter does not fail on one that EC2 does not know.
 	for some := range slices.Chunk(ids, 200) {
-		reservations, err := collect(ctx, ec2.NewDescribeInstancesPaginator(c.api.EC2, &ec2.DescribeInstancesInput{Filters: filter("instance-id", some...)}),
+		reservations, err := awsapi.Collect(ctx, ec2.NewDescribeInstancesPaginator(c.api.EC2, &ec2.DescribeInstancesInput{Filters: filter("instance-id", some...)}),
 			func(page *ec2.DescribeInstancesOutput) []ec2types.Reservation { return page.Reservations })
 		if err != nil {
 			return nil, err

@@ -143,7 +143,7 @@ func (c *cloud) templateName(set string) string {
 
 // ownTemplates lists the launch templates that tidepool made for this cluster.
 func (c *cloud) ownTemplates(ctx context.Context) ([]ec2types.LaunchTemplate, error) {
-	all, err := collect(ctx, ec2.NewDescribeLaunchTemplatesPaginator(c.api.EC2, &ec2.DescribeLaunchTemplatesInput{Filters: filter("tag:"+awsapi.ClusterTag, c.spec.Name)}),
+	all, err := awsapi.Collect(ctx, ec2.NewDescribeLaunchTemplatesPaginator(c.api.EC2, &ec2.DescribeLaunchTemplatesInput{Filters: filter("tag:"+awsapi.ClusterTag, c.spec.Name)}),
 		func(page *ec2.DescribeLaunchTemplatesOutput) []ec2types.LaunchTemplate { return page.LaunchTemplates })
 	return slices.DeleteFunc(all, func(t ec2types.LaunchTemplate) bool {
 		return !strings.HasPrefix(aws.ToString(t.LaunchTemplateName), c.templateName(""))
