@@ -71,7 +71,8 @@ type Cluster struct {
 	plane *controlplane.Plane
 }
 
-// StartCluster runs a cluster until Stop or the end of the test. It may be called from any goroutine.
+// StartCluster runs a cluster until Stop, which its cloud calls: a test's last
+// destroy still needs it. It may be called from any goroutine.
 func StartCluster(t testing.TB, o ClusterOptions) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "standin")
 	if err != nil {
@@ -80,7 +81,6 @@ func StartCluster(t testing.TB, o ClusterOptions) (*Cluster, error) {
 	c := &Cluster{options: o, dir: dir, binary: testbinary.Path(t)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.reviewer = httptest.NewServer(http.HandlerFunc(c.review))
-	t.Cleanup(c.Stop)
 	if err := c.start(); err != nil {
 		c.Stop()
 		return nil, err

@@ -1,7 +1,6 @@
 package ekstest
 
 import (
-	"testing"
 	"time"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -13,12 +12,6 @@ import (
 	"github.com/tidepool/tidepool/internal/provider/standin"
 	"github.com/tidepool/tidepool/internal/spec"
 )
-
-// outliving keeps a control plane up for the cleanups that a test registered
-// before it started, such as a last destroy. The Cloud stops it.
-type outliving struct{ testing.TB }
-
-func (outliving) Cleanup(func()) {}
 
 // Plane returns the control plane of an active cluster, or nil.
 func (c *Cloud) Plane(name string) (plane *standin.Cluster) {
@@ -32,7 +25,7 @@ func (c *Cloud) Plane(name string) (plane *standin.Cluster) {
 
 // run is the life of a cluster. The control plane calls back, so it is never called with the lock held.
 func (c *Cloud) run(k *cluster, version spec.Version) {
-	plane, err := standin.StartCluster(outliving{c.t}, standin.ClusterOptions{
+	plane, err := standin.StartCluster(c.t, standin.ClusterOptions{
 		Version:      version,
 		Authenticate: func(token string) (standin.User, bool) { return c.whoIs(k, token) },
 		PodEnv:       func(account *corev1.ServiceAccount, _ *corev1.PodSpec) []string { return c.podEnv(k, account) },

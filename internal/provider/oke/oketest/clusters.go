@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"testing"
 
 	ce "github.com/oracle/oci-go-sdk/v65/containerengine"
 	corev1 "k8s.io/api/core/v1"
@@ -142,7 +141,7 @@ func (c *Cloud) createCluster(r *call) (reply, error) {
 	}
 	var plane *standin.Cluster
 	c.slowly(func() (err error) {
-		plane, err = standin.StartCluster(lasting{c.t}, options)
+		plane, err = standin.StartCluster(c.t, options)
 		return err
 	}, func(err error) {
 		if w.finish(err); err != nil {
@@ -155,11 +154,6 @@ func (c *Cloud) createCluster(r *call) (reply, error) {
 	})
 	return w.accepted()
 }
-
-// lasting keeps a control plane until the cloud ends, so that a test's own cleanup can still destroy it.
-type lasting struct{ testing.TB }
-
-func (lasting) Cleanup(func()) {}
 
 func (c *Cloud) stopPlanes() {
 	for _, cl := range c.clusters {
