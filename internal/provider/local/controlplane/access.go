@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -51,11 +53,9 @@ func choosePort(dir string) (int, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, err
 	}
-	listener, err := net.Listen("tcp", loopback(last.Port))
+	listener, err := listenNear(last.Port)
 	if err != nil {
-		if listener, err = net.Listen("tcp", loopback(0)); err != nil {
-			return 0, err
-		}
+		return 0, err
 	}
 	defer listener.Close()
 	port := listener.Addr().(*net.TCPAddr).Port
@@ -64,6 +64,24 @@ func choosePort(dir string) (int, error) {
 		return 0, err
 	}
 	return port, writeFile(statePath(dir), data)
+}
+
+// listenNear takes the last port, or else a free one below the range that
+// systems give to outgoing connections, which could hold it at a restart.
+func listenNear(last int) (listener net.Listener, err error) {
+	// A killed server counts as dead a moment before its last thread lets go of the port.
+	for deadline := time.Now().Add(2 * time.Second); last != 0 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if listener, err = net.Listen("tcp", loopback(last)); err == nil {
+			return listener, nil
+		}
+	}
+	const lowest, count = 20000, 10000
+	for range 100 {
+		if listener, err = net.Listen("tcp", loopback(lowest+rand.IntN(count))); err == nil {
+			break
+		}
+	}
+	return listener, err
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
