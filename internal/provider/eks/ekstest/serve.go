@@ -59,7 +59,10 @@ var queryVersions = map[string]string{"2016-11-15": "ec2", "2010-05-08": "iam", 
 
 // readRequest returns the body, which stays readable, and the service that is asked.
 func readRequest(r *http.Request) (body []byte, form url.Values, service string) {
-	body, _ = io.ReadAll(r.Body) // A body that is cut short fails its signature.
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler) // The caller was killed in mid-request, so no call was made.
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if r.URL.Path != "/" {
 		return body, nil, "eks"
