@@ -65,19 +65,19 @@ func (f *fleet) refresh(ctx context.Context) (bool, error) {
 	}
 	groups, machines := make([]scale.Group, len(liveGroups)), make([]scale.Machine, len(liveMachines))
 	for i, g := range liveGroups {
-		groups[i] = GroupOf(g)
+		groups[i] = groupOf(g)
 	}
 	f.byID = make(map[string]provider.Machine, len(liveMachines))
 	for i, m := range liveMachines {
-		machines[i], f.byID[m.ID] = MachineOf(m), m
+		machines[i], f.byID[m.ID] = machineOf(m), m
 	}
 	moved := !slices.Equal(machines, f.machines) || !reflect.DeepEqual(groups, f.groups)
 	f.groups, f.machines, f.read, f.cost = groups, machines, time.Now(), time.Since(began)
 	return moved, nil
 }
 
-// GroupOf returns a provider's group as decisions read it.
-func GroupOf(g provider.Group) scale.Group {
+// groupOf returns a provider's group as decisions read it.
+func groupOf(g provider.Group) scale.Group {
 	template := &corev1.Node{
 		Spec:   corev1.NodeSpec{Taints: g.Template.Taints},
 		Status: corev1.NodeStatus{Capacity: g.Template.Capacity, Allocatable: g.Template.Allocatable},
@@ -89,8 +89,8 @@ func GroupOf(g provider.Group) scale.Group {
 	}
 }
 
-// MachineOf returns a provider's machine as decisions read it.
-func MachineOf(m provider.Machine) scale.Machine {
+// machineOf returns a provider's machine as decisions read it.
+func machineOf(m provider.Machine) scale.Machine {
 	machine := scale.Machine{
 		ID: m.ID, Group: m.Group, Zone: m.Zone, ProviderID: m.ProviderID, Created: m.Created, Deleting: m.State == provider.Deleting,
 		Evidence: strings.Join(m.Evidence[max(len(m.Evidence)-3, 0):], " | "),
