@@ -40,7 +40,7 @@ func (o *oke) inTenancy(ctx context.Context, tenancy string) error {
 		case err != nil:
 			return failed("read the compartment", err)
 		}
-		id = value(got.CompartmentId)
+		id = ociapi.Value(got.CompartmentId)
 	}
 	if id != "" && id != tenancy {
 		return finding.WrongAccount.Errorf("compartment %s is in tenancy %s, and the credentials are for %s", o.compartment, id, tenancy).

@@ -38,9 +38,9 @@ func (o *oke) findCluster(ctx context.Context) (*ce.Cluster, error) {
 		switch tag := c.FreeformTags[ociapi.ClusterTag]; {
 		case c.LifecycleState == ce.ClusterLifecycleStateDeleted:
 		case tag == o.spec.Name:
-			tagged = append(tagged, value(c.Id))
-		case tag == "" && value(c.Name) == o.spec.Name && c.LifecycleState != ce.ClusterLifecycleStateDeleting:
-			named = append(named, value(c.Id))
+			tagged = append(tagged, ociapi.Value(c.Id))
+		case tag == "" && ociapi.Value(c.Name) == o.spec.Name && c.LifecycleState != ce.ClusterLifecycleStateDeleting:
+			named = append(named, ociapi.Value(c.Id))
 		}
 	}
 	if len(tagged) > 0 {
@@ -79,7 +79,7 @@ func (o *oke) needCluster(ctx context.Context) (*ce.Cluster, error) {
 
 func (o *oke) clusterID(ctx context.Context) (string, error) {
 	live, err := o.needCluster(ctx)
-	return value(value(live).Id), err
+	return ociapi.Value(ociapi.Value(live).Id), err
 }
 
 func (c cluster) Describe() plan.Description {
@@ -110,7 +110,7 @@ func (c cluster) Read(ctx context.Context) (plan.State, error) {
 	case ce.ClusterLifecycleStateUpdating:
 		state.Unfinished = "it is still being updated"
 	case ce.ClusterLifecycleStateFailed:
-		state.Unfinished = "OKE has it as FAILED: " + value(live.LifecycleDetails)
+		state.Unfinished = "OKE has it as FAILED: " + ociapi.Value(live.LifecycleDetails)
 	}
 	return state, nil
 }
@@ -126,19 +126,21 @@ func (c cluster) whyRemade(ctx context.Context, live *ce.Cluster) (string, error
 	if pools, err := c.listPools(ctx, live.Id); err != nil || len(pools) > 0 {
 		return "", err
 	}
-	creations, err := c.workOn(ctx, value(live.Id), string(ce.WorkRequestOperationTypeClusterCreate))
+	creations, err := c.workOn(ctx, ociapi.Value(live.Id), string(ce.WorkRequestOperationTypeClusterCreate))
 	if err != nil || len(creations) > 0 && creations[0].Status == ce.WorkRequestStatusSucceeded {
 		return "", err
 	}
 	return "it never became ready, and is made anew", nil
 }
 
-func versionOf(text *string) spec.Version { return spec.Version(strings.TrimPrefix(value(text), "v")) }
+func versionOf(text *string) spec.Version {
+	return spec.Version(strings.TrimPrefix(ociapi.Value(text), "v"))
+}
 
 func versionText(v spec.Version) *string { return ptr.To("v" + string(v)) }
 
 func isPublic(live *ce.Cluster) bool {
-	return value(value(live.EndpointConfig).IsPublicIpEnabled) || live.EndpointConfig == nil && value(value(live.Endpoints).Kubernetes) != ""
+	return ociapi.Value(ociapi.Value(live.EndpointConfig).IsPublicIpEnabled) || live.EndpointConfig == nil && ociapi.Value(ociapi.Value(live.Endpoints).Kubernetes) != ""
 }
 
 func (o *oke) diff(live *ce.Cluster) plan.Diff {
@@ -149,8 +151,8 @@ func (o *oke) diff(live *ce.Cluster) plan.Diff {
 			d[before].Why = "OKE fixes this when the cluster is made; state the live value, or destroy the cluster first"
 		}
 	}
-	stated, options, tags := o.spec, value(live.Options), live.FreeformTags
-	ranges := value(options.KubernetesNetworkConfig)
+	stated, options, tags := o.spec, ociapi.Value(live.Options), live.FreeformTags
+	ranges := ociapi.Value(options.KubernetesNetworkConfig)
 	provider.CompareVersion(&d, "kubernetes", versionOf(live.KubernetesVersion), stated.Kubernetes, false, plan.InPlace)
 	if stated.Description != nil && *stated.Description != tags[descriptionTag] {
 		d = append(d, plan.Field{Path: "description", From: plan.Text(tags[descriptionTag]), To: plan.Scalar(stated.Description)})
@@ -158,12 +160,12 @@ func (o *oke) diff(live *ce.Cluster) plan.Diff {
 	d.Compare("tags", plan.Map(ociapi.UserTags(tags)), plan.Map(stated.Tags), plan.InPlace)
 	d.Compare("deletionProtection", plan.Scalar(ptr.To(tags[protectionTag] == "true")), plan.Scalar(stated.DeletionProtection), plan.InPlace)
 	d.Compare("network.endpoint.public", plan.Scalar(ptr.To(isPublic(live))), plan.Scalar(stated.Network.Endpoint.Public), plan.InPlace)
-	fixed("features.secretsKey", plan.Text(value(live.KmsKeyId)), plan.Text(stated.Features.SecretsKey))
-	fixed("network.id", plan.Text(value(live.VcnId)), plan.Text(stated.Network.ID))
-	fixed("network.podCidr", plan.Text(value(ranges.PodsCidr)), plan.Text(stated.Network.PodCIDR))
-	fixed("network.serviceCidr", plan.Text(value(ranges.ServicesCidr)), plan.Text(stated.Network.ServiceCIDR))
+	fixed("features.secretsKey", plan.Text(ociapi.Value(live.KmsKeyId)), plan.Text(stated.Features.SecretsKey))
+	fixed("network.id", plan.Text(ociapi.Value(live.VcnId)), plan.Text(stated.Network.ID))
+	fixed("network.podCidr", plan.Text(ociapi.Value(ranges.PodsCidr)), plan.Text(stated.Network.PodCIDR))
+	fixed("network.serviceCidr", plan.Text(ociapi.Value(ranges.ServicesCidr)), plan.Text(stated.Network.ServiceCIDR))
 	if subnets := stated.Network.Subnets; len(subnets) > 0 {
-		fixed("network.subnets[0]", plan.Text(value(value(live.EndpointConfig).SubnetId)), plan.Text(subnets[0]))
+		fixed("network.subnets[0]", plan.Text(ociapi.Value(ociapi.Value(live.EndpointConfig).SubnetId)), plan.Text(subnets[0]))
 		if len(subnets) > 2 && !slices.Contains(options.ServiceLbSubnetIds, subnets[2]) {
 			fixed("network.subnets[2]", plan.Text(strings.Join(options.ServiceLbSubnetIds, ", ")), plan.Text(subnets[2]))
 		}

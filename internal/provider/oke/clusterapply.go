@@ -148,7 +148,7 @@ func (c cluster) settle(ctx context.Context, id *string, step progress.Step) err
 			step.Update("OKE has it as " + string(state))
 			return false, nil
 		}
-		return true, errors.Join(fmt.Errorf("OKE has the cluster as %s: %s", live.LifecycleState, value(live.LifecycleDetails)), c.finish(ctx, nil, *id, clusterWork))
+		return true, errors.Join(fmt.Errorf("OKE has the cluster as %s: %s", live.LifecycleState, ociapi.Value(live.LifecycleDetails)), c.finish(ctx, nil, *id, clusterWork))
 	})
 }
 
@@ -160,7 +160,7 @@ func (c cluster) expose(ctx context.Context, id *string) error {
 		}
 		got, err := c.api.Engine.UpdateClusterEndpointConfig(ctx, ce.UpdateClusterEndpointConfigRequest{
 			ClusterId: id, IfMatch: live.Etag, RequestMetadata: ociapi.Once(),
-			UpdateClusterEndpointConfigDetails: ce.UpdateClusterEndpointConfigDetails{IsPublicIpEnabled: public, NsgIds: value(live.EndpointConfig).NsgIds},
+			UpdateClusterEndpointConfigDetails: ce.UpdateClusterEndpointConfigDetails{IsPublicIpEnabled: public, NsgIds: ociapi.Value(live.EndpointConfig).NsgIds},
 		})
 		return got.OpcWorkRequestId, err
 	})
@@ -196,7 +196,7 @@ func (c cluster) remove(ctx context.Context, live *ce.Cluster, step progress.Ste
 	if err != nil {
 		return err
 	}
-	return blocked("the cluster", c.finish(ctx, work, value(live.Id), string(ce.WorkRequestOperationTypeClusterDelete)))
+	return blocked("the cluster", c.finish(ctx, work, ociapi.Value(live.Id), string(ce.WorkRequestOperationTypeClusterDelete)))
 }
 
 // blocked turns a deletion's failed work request into a finding.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidepool/tidepool/internal/finding"
 	"github.com/tidepool/tidepool/internal/provider"
+	"github.com/tidepool/tidepool/internal/provider/oke/ociapi"
 )
 
 // tokenLife is what Oracle's own client declares.
@@ -108,7 +109,7 @@ func (o *oke) endpoint(ctx context.Context) (*provider.Endpoint, error) {
 		return nil, err
 	}
 	endpoint := &provider.Endpoint{
-		Server: server.Server, CA: server.CertificateAuthorityData, Tokens: o.signer(value(live.Id)), Spec: o.spec, ClusterID: value(live.Id),
+		Server: server.Server, CA: server.CertificateAuthorityData, Tokens: o.signer(ociapi.Value(live.Id)), Spec: o.spec, ClusterID: ociapi.Value(live.Id),
 		Env: map[string]string{"OCI_CONFIG_FILE": o.getenv("OCI_CONFIG_FILE"), "OCI_CLI_PROFILE": o.getenv("OCI_CLI_PROFILE")},
 	}
 	o.remember(endpoint)
@@ -123,12 +124,12 @@ func (o *oke) remember(endpoint *provider.Endpoint) {
 
 // endpointKind chooses the address that reaches furthest. It is empty for a cluster that has none.
 func endpointKind(live *ce.Cluster) ce.CreateClusterKubeconfigContentDetailsEndpointEnum {
-	switch addresses := value(live.Endpoints); {
-	case value(addresses.PublicEndpoint) != "":
+	switch addresses := ociapi.Value(live.Endpoints); {
+	case ociapi.Value(addresses.PublicEndpoint) != "":
 		return ce.CreateClusterKubeconfigContentDetailsEndpointPublicEndpoint
-	case value(addresses.PrivateEndpoint) != "":
+	case ociapi.Value(addresses.PrivateEndpoint) != "":
 		return ce.CreateClusterKubeconfigContentDetailsEndpointPrivateEndpoint
-	case value(addresses.Kubernetes) != "":
+	case ociapi.Value(addresses.Kubernetes) != "":
 		return ce.CreateClusterKubeconfigContentDetailsEndpointLegacyKubernetes
 	}
 	return ""

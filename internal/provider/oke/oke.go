@@ -81,13 +81,7 @@ func newOKE(o provider.Options) (*oke, error) {
 
 func section(c *spec.Cluster) spec.OKESection { return ptr.Deref(c.OKE, spec.OKESection{}) }
 
-// value returns what an optional field of the SDK holds, or the zero value.
-func value[T any](p *T) T {
-	var zero T
-	return ptr.Deref(p, zero)
-}
-
-// optional is the inverse of value.
+// optional is the inverse of ociapi.Value.
 func optional(text string) *string {
 	if text == "" {
 		return nil
@@ -117,7 +111,7 @@ func (o *oke) Resources(ctx context.Context) ([]plan.Resource, error) {
 		resources = append(resources, network.New(o.api, o.spec))
 	}
 	// A cluster that was made elsewhere has the use of its key already.
-	if cmp.Or(o.spec.Features.SecretsKey, value(value(live).KmsKeyId)) != "" && (live == nil || o.ownership(live.FreeformTags) == plan.Owned) {
+	if cmp.Or(o.spec.Features.SecretsKey, ociapi.Value(ociapi.Value(live).KmsKeyId)) != "" && (live == nil || o.ownership(live.FreeformTags) == plan.Owned) {
 		resources = append(resources, policies.Key(o.api, o.spec))
 	}
 	control := cluster{oke: o}
@@ -198,8 +192,8 @@ func (o *oke) AutoscalerTarget(ctx context.Context) (install.Target, error) {
 		for _, p := range pools {
 			if p.name == stated.Name && !p.retiring {
 				target.Groups = append(target.Groups, install.Group{
-					Pool: p.name, Name: value(p.Id),
-					Min: value(cmp.Or(stated.Min, number(p.FreeformTags[minTag]))), Max: value(stated.Max),
+					Pool: p.name, Name: ociapi.Value(p.Id),
+					Min: ociapi.Value(cmp.Or(stated.Min, number(p.FreeformTags[minTag]))), Max: ociapi.Value(stated.Max),
 				})
 			}
 		}

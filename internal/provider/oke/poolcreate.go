@@ -31,8 +31,8 @@ func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.
 	created := time.Now()
 	for _, p := range siblings {
 		mine := p.FreeformTags[ociapi.PoolTag] == pool.Name && d.ownership(p.FreeformTags) != plan.Foreign
-		if mine && value(p.Name) == cloudName {
-			return aboutMachines(d.finish(ctx, nil, value(p.Id), poolWork))
+		if mine && ociapi.Value(p.Name) == cloudName {
+			return aboutMachines(d.finish(ctx, nil, ociapi.Value(p.Id), poolWork))
 		}
 		if mine {
 			predecessor = p
@@ -57,7 +57,7 @@ func (d poolDriver) CreatePool(ctx context.Context, cloudName string, pool spec.
 	if err != nil {
 		return err
 	}
-	config.Size, config.KmsKeyId = &size, value(predecessor.NodeConfigDetails).KmsKeyId
+	config.Size, config.KmsKeyId = &size, ociapi.Value(predecessor.NodeConfigDetails).KmsKeyId
 	config.FreeformTags = merged(ociapi.UserTags(control.FreeformTags), own)
 	source := ce.NodeSourceViaImageDetails{ImageId: &image}
 	if pool.Disk != nil {
@@ -93,7 +93,7 @@ func (d poolDriver) placement(ctx context.Context, control *ce.Cluster, pool spe
 			return nil, err
 		}
 	}
-	beside := value(like.NodeConfigDetails)
+	beside := ociapi.Value(like.NodeConfigDetails)
 	config := &ce.CreateNodePoolNodeConfigDetails{NsgIds: layout.WorkerGroups, NodePoolPodNetworkOptionDetails: ce.FlannelOverlayNodePoolPodNetworkOptionDetails{}}
 	if !ours && len(beside.NsgIds) > 0 {
 		config.NsgIds = beside.NsgIds
@@ -115,7 +115,7 @@ func (d poolDriver) placement(ctx context.Context, control *ce.Cluster, pool spe
 			return nil, finding.MissingField.Errorf("nothing says which subnet the nodes of pool %q go in", pool.Name).Fixf("state one in the pool's subnets").Err()
 		}
 		place := ce.NodePoolPlacementConfigDetails{AvailabilityDomain: &domain, SubnetId: &subnet}
-		if value(pool.Spot) {
+		if ociapi.Value(pool.Spot) {
 			place.PreemptibleNodeConfig = &ce.PreemptibleNodeConfigDetails{PreemptionAction: ce.TerminatePreemptionAction{IsPreserveBootVolume: ptr.To(false)}}
 		}
 		config.PlacementConfigs = append(config.PlacementConfigs, place)
@@ -126,8 +126,8 @@ func (d poolDriver) placement(ctx context.Context, control *ce.Cluster, pool spe
 // subnetIn returns the subnet that placements use in a domain, or else in any.
 func subnetIn(domain string, placements []ce.NodePoolPlacementConfigDetails) (subnet string) {
 	for _, p := range placements {
-		if subnet == "" || value(p.AvailabilityDomain) == domain {
-			subnet = value(p.SubnetId)
+		if subnet == "" || ociapi.Value(p.AvailabilityDomain) == domain {
+			subnet = ociapi.Value(p.SubnetId)
 		}
 	}
 	return subnet

@@ -72,7 +72,7 @@ func (o *oke) needPool(ctx context.Context, id string) (ce.GetNodePoolResponse, 
 func (o *oke) readPools(ctx context.Context, listed []ce.NodePoolSummary) ([]ce.NodePool, error) {
 	var pools []ce.NodePool
 	for _, summary := range listed {
-		got, err := o.getPool(ctx, value(summary.Id))
+		got, err := o.getPool(ctx, ociapi.Value(summary.Id))
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +96,7 @@ func (o *oke) poolsOf(ctx context.Context, live *ce.Cluster) ([]ce.NodePool, err
 }
 
 func sizeOf(p ce.NodePool) int {
-	return ptr.Deref(value(p.NodeConfigDetails).Size, value(p.QuantityPerSubnet)*len(p.SubnetIds))
+	return ptr.Deref(ociapi.Value(p.NodeConfigDetails).Size, ociapi.Value(p.QuantityPerSubnet)*len(p.SubnetIds))
 }
 
 // createdAt is zero for a pool that tidepool did not make, which is so older than any successor.
@@ -116,13 +116,13 @@ func (d poolDriver) ListPools(ctx context.Context) ([]provider.LivePool, error) 
 	}
 	var all []provider.LivePool
 	for _, p := range pools {
-		s, _, err := d.catalogue.lookUp(ctx, value(p.NodeShape), "")
+		s, _, err := d.catalogue.lookUp(ctx, ociapi.Value(p.NodeShape), "")
 		if err != nil {
 			return nil, err
 		}
 		live := provider.LivePool{
-			CloudName: value(p.Name), Pool: readBack(p, s, d.statedZones(p)), Ownership: d.ownership(p.FreeformTags),
-			Groups: []string{value(p.Id)}, Size: sizeOf(p), Created: createdAt(p),
+			CloudName: ociapi.Value(p.Name), Pool: readBack(p, s, d.statedZones(p)), Ownership: d.ownership(p.FreeformTags),
+			Groups: []string{ociapi.Value(p.Id)}, Size: sizeOf(p), Created: createdAt(p),
 		}
 		if live.Pool.Name == "" || live.Ownership == plan.Foreign {
 			live.Pool.Name, live.Ownership = "", plan.Foreign
@@ -145,7 +145,7 @@ func (o *oke) statedZones(p ce.NodePool) []string {
 }
 
 func declares(stated spec.Pool, p ce.NodePool) bool {
-	return stated.Name == cmp.Or(p.FreeformTags[ociapi.PoolTag], value(p.Name)) || stated.ID != "" && (stated.ID == value(p.Id) || stated.ID == value(p.Name))
+	return stated.Name == cmp.Or(p.FreeformTags[ociapi.PoolTag], ociapi.Value(p.Name)) || stated.ID != "" && (stated.ID == ociapi.Value(p.Id) || stated.ID == ociapi.Value(p.Name))
 }
 
 // unfinished leaves out UPDATING, which a pool is whenever the autoscaler resizes it.
@@ -160,7 +160,7 @@ func (o *oke) unfinished(p ce.NodePool) (string, plan.Effect) {
 	case p.LifecycleState == ce.NodePoolLifecycleStateCreating:
 		return "it is still being created", plan.InPlace
 	case p.LifecycleState == ce.NodePoolLifecycleStateFailed:
-		return "OKE has it as FAILED: " + value(p.LifecycleDetails), plan.InPlace
+		return "OKE has it as FAILED: " + ociapi.Value(p.LifecycleDetails), plan.InPlace
 	case p.FreeformTags[storageTag] == "":
 		return "it lacks the tag " + storageTag, plan.InPlace
 	case o.machineTags(p) != nil:
@@ -177,7 +177,7 @@ func (o *oke) lacksPoolLabel(p ce.NodePool) bool {
 // machineTags returns the tags that a pool's machines should have, or nil when they have them.
 // Those of a pool that was made elsewhere are only added to.
 func (o *oke) machineTags(p ce.NodePool) map[string]string {
-	live := value(p.NodeConfigDetails).FreeformTags
+	live := ociapi.Value(p.NodeConfigDetails).FreeformTags
 	tags := merged(live, o.spec.Tags)
 	if o.ownership(p.FreeformTags) == plan.Owned {
 		tags = withUserTags(live, o.spec.Tags)

@@ -121,7 +121,7 @@ func (d poolDriver) upgraded(ctx context.Context, live ce.NodePool, pool spec.Po
 	if err != nil {
 		return nil, nil, err
 	}
-	s, _, err := d.catalogue.lookUp(ctx, value(live.NodeShape), "")
+	s, _, err := d.catalogue.lookUp(ctx, ociapi.Value(live.NodeShape), "")
 	if err != nil {
 		return nil, nil, err
 	}

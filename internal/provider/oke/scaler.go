@@ -63,15 +63,15 @@ func (o *oke) Groups(ctx context.Context) ([]provider.Group, error) {
 	}
 	var groups []provider.Group
 	for _, p := range pools {
-		s, _, err := o.catalogue.lookUp(ctx, value(p.NodeShape), "")
+		s, _, err := o.catalogue.lookUp(ctx, ociapi.Value(p.NodeShape), "")
 		if err != nil {
 			return nil, err
 		}
 		live := readBack(p.NodePool, s, nil)
 		// OKE takes any size. The ceiling leaves room for surge, and for a pool that a lowered max has left too large.
-		ceiling := max(value(live.Max), value(value(o.spec.Pool(p.name)).Max)) + ptr.Deref(live.Upgrade.MaxSurge, spec.DefaultMaxSurge)
+		ceiling := max(ociapi.Value(live.Max), ociapi.Value(ociapi.Value(o.spec.Pool(p.name)).Max)) + ptr.Deref(live.Upgrade.MaxSurge, spec.DefaultMaxSurge)
 		groups = append(groups, provider.Group{
-			ID: value(p.Id), Pool: p.name, Zones: live.Zones, Max: max(ceiling, sizeOf(p.NodePool)), Target: sizeOf(p.NodePool),
+			ID: ociapi.Value(p.Id), Pool: p.name, Zones: live.Zones, Max: max(ceiling, sizeOf(p.NodePool)), Target: sizeOf(p.NodePool),
 			Template: templateOf(p.NodePool, s), Retiring: p.retiring, Failure: o.shortfall(ctx, p.NodePool),
 		})
 	}
@@ -90,10 +90,10 @@ func (o *oke) Machines(ctx context.Context) ([]provider.Machine, error) {
 	for _, p := range pools {
 		for _, n := range p.Nodes {
 			// A node without an ID was never launched.
-			if value(n.Id) == "" || n.LifecycleState == ce.NodeLifecycleStateDeleted {
+			if ociapi.Value(n.Id) == "" || n.LifecycleState == ce.NodeLifecycleStateDeleted {
 				continue
 			}
-			m := machineOf(value(p.Id), n)
+			m := machineOf(ociapi.Value(p.Id), n)
 			m.Created = cmp.Or(o.firstSeen[m.ID], time.Now())
 			seen[m.ID], machines = m.Created, append(machines, m)
 		}
@@ -118,7 +118,7 @@ func (o *oke) SetTarget(ctx context.Context, group string, size int) error {
 func (o *oke) Remove(ctx context.Context, machine provider.Machine) error {
 	gone := func(p ce.NodePool) bool {
 		return p.LifecycleState == ce.NodePoolLifecycleStateDeleting || p.LifecycleState == ce.NodePoolLifecycleStateDeleted ||
-			!slices.ContainsFunc(p.Nodes, func(n ce.Node) bool { return value(n.Id) == machine.ID && !going(n) })
+			!slices.ContainsFunc(p.Nodes, func(n ce.Node) bool { return ociapi.Value(n.Id) == machine.ID && !going(n) })
 	}
 	work, err := submit(ctx, "delete node "+machine.ID, func(ctx context.Context) (*string, error) {
 		live, err := o.getPool(ctx, machine.Group)
